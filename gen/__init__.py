@@ -1,0 +1,1 @@
+"""The generator: planner, lowering, toolchain, reports and command line."""

@@ -1,0 +1,1 @@
+"""Amaranth components. Streams carry codes: values less the lowest of their range."""

@@ -1,0 +1,73 @@
+"""The accelerator: stages in a row, between an input stream and a stream of scores."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, ResetSignal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.argmax import ArgMax, argmax_cost, label_bits
+from hw.cost import Cost
+from hw.pipeline import fields
+from hw.stage import StageSpec
+from hw.streams import Repack, SkidBuffer, beats, chain, repack_cost, skid_cost
+
+RESET_CYCLES = 4
+
+
+def _joint(source: StageSpec, lanes: int) -> tuple[int, int, int, int]:
+    return source.output_bits, source.sweeps[0].out_channels, source.folding.outputs, lanes
+
+
+class Core(wiring.Component):
+    """Frames stream into `i` back to back; `o` has one score a beat, with `ArgMax`'s label.
+
+    For benches, `probe_taken` and `probe_words` show what leaves each stage. Each stage has its
+    own copy of the reset, so hold that for `RESET_CYCLES`.
+    """
+
+    def __init__(self, stages: Sequence[StageSpec]):
+        self.stages, first, last = stages, stages[0], stages[-1]
+        self.probe_bits = max(stage.output_bits * stage.folding.outputs for stage in stages)
+        super().__init__({
+            "i": In(beats(first.input_bits * first.folding.taps)),
+            "o": Out(beats(last.output_bits + label_bits(last.sweeps[0].out_channels))),
+            "probe_taken": Out(len(stages)),
+            "probe_words": Out(len(stages) * self.probe_bits),
+        })  # fmt: skip
+
+    def elaborate(self, platform: object) -> Module:
+        m, outputs = Module(), []
+        source, lanes = wiring.flipped(self.i), [s.folding.taps for s in self.stages[1:]] + [1]
+        for number, spec in enumerate(self.stages):
+            parts: dict[str, wiring.Component] = {}
+            if number == 0:
+                parts["inlet"] = SkidBuffer(len(self.i.payload))
+            parts[f"stage{number}"] = stage = spec.build()
+            parts[f"repack{number}"] = Repack(*_joint(spec, lanes[number]))
+            if spec is self.stages[-1]:
+                parts["argmax"] = ArgMax(spec.output_bits, spec.sweeps[0].out_channels)
+            domain = ClockDomain(f"stage{number}")
+            m.domains += domain
+            m.d.comb += [
+                domain.clk.eq(ClockSignal()),
+                domain.rst.eq(spec.fabric.family.copy(m, ResetSignal())),
+            ]
+            renamed = {name: DomainRenamer(domain.name)(part) for name, part in parts.items()}
+            source = chain(m, source, **renamed)
+            outputs.append(stage.o)
+        wiring.connect(m, source, wiring.flipped(self.o))
+        m.d.comb += self.probe_taken.eq(Cat(*(o.valid & o.ready for o in outputs)))
+        for word, output in zip(fields(self.probe_words, self.probe_bits), outputs, strict=True):
+            m.d.comb += word.eq(output.payload)
+        return m
+
+
+def core_cost(stages: Sequence[StageSpec]) -> Cost:
+    first, last = stages[0], stages[-1]
+    cost = skid_cost(first.input_bits * first.folding.taps) + repack_cost(*_joint(last, 1))
+    cost += argmax_cost(last.output_bits, last.sweeps[0].out_channels)
+    for source, sink in pairwise(stages):
+        cost += repack_cost(*_joint(source, sink.folding.taps))
+    return sum((stage.cost for stage in stages), cost)

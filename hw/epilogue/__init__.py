@@ -1,0 +1,1 @@
+"""Requantization: from an array's sums to the next layer's codes."""

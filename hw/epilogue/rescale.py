@@ -1,0 +1,81 @@
+"""A per-channel scale made of shifts and adds."""
+
+import numpy as np
+from amaranth import Cat, Module, Mux, Shape, Signal, Value
+
+from hw.cost import Cost
+from hw.epilogue.base import Requantizer
+from hw.memory import BLOCK_LATENCY, Fabric
+from hw.pipeline import delay
+
+
+def signed_powers(number: int) -> list[tuple[int, int]]:
+    """The fewest (sign, exponent) pairs that sum to `number`, largest first."""
+    terms, exponent = [], 0
+    while number:
+        if number % 2:
+            terms.append((2 - number % 4, exponent))
+            number -= terms[-1][0]
+        number, exponent = number // 2, exponent + 1
+    return terms[::-1]
+
+
+class _Term:
+    """One signed power of two for each channel; a sign of 0 leaves the term out."""
+
+    def __init__(self, powers: list[tuple[int, int]]):
+        signs, exponents = np.array(powers).T
+        self.least = int(exponents[signs != 0].min())
+        self.used, self.negative = signs != 0, signs < 0
+        self.shifts = np.where(self.used, exponents - self.least, 0)
+        self.shift_bits = int(self.shifts.max()).bit_length()
+
+
+class Rescale(Requantizer):
+    """The code is `(value * scale + offset) >> shift`, clamped to `0..top`."""
+
+    def __init__(self, scales: np.ndarray, offsets: np.ndarray, shift: int, top: int, values: range):
+        self.bits, self._shift, self._top = max(1, top.bit_length()), shift, top
+        # The last channel is the one that gives 0.
+        scales, offsets = np.append(scales, 0), np.append(offsets, 0)
+        powers = [signed_powers(int(scale)) for scale in scales]
+        self._terms = [
+            _Term([p[n] if n < len(p) else (0, 0) for p in powers])
+            for n in range(max(map(len, powers)))
+        ]
+        # The circuit inverts bits, and ~v is -v - 1.
+        self._offsets = offsets + sum(term.negative * (1 << term.least) for term in self._terms)
+        ends = np.outer(scales, [values[0], values[-1]]) + offsets[:, None]
+        self._width = Shape.cast(range(min(ends.min(), -1), max(ends.max(), 1) + 1)).width
+        self._width = max(self._width, shift + self.bits + 1)
+        self._value_bits = len(values).bit_length()
+
+    def latency(self, words: int, fabric: Fabric) -> int:
+        return 2 + len(self._terms) + 2
+
+    def cost(self, words: int, fabric: Fabric) -> Cost:
+        cost = fabric.cost(words, self._width, False) + Cost(lut=self.bits + 8, ff=2 * self.bits)
+        for number, term in enumerate(self._terms):
+            width = self._value_bits + int(term.shifts.max())
+            cost += fabric.cost(words, term.shift_bits + 2, False)
+            cost += Cost(lut=width * (0.8 * term.shift_bits + 1), ff=2 * width + 5 * number)
+            cost += Cost(lut=self._width - term.least + 4, ff=self._width + self._value_bits)
+        return cost
+
+    def lane(
+        self, m: Module, value: Value, word: Value, channels: np.ndarray, fabric: Fabric
+    ) -> Value:
+        offsets = (self._offsets[channels] % (1 << self._width)).tolist()
+        total = fabric.rom(m, offsets, self._width, word, BLOCK_LATENCY + 2)
+        for number, term in enumerate(self._terms):
+            words = (term.shifts << 2 | term.negative << 1 | term.used)[channels].tolist()
+            control = fabric.rom(m, words, term.shift_bits + 2, word, BLOCK_LATENCY + number)
+            coarse = delay(m, delay(m, value, number) << Cat(0, 0, control[4:]))
+            used, negative, fine = delay(m, control[0]), delay(m, control[1]), delay(m, control[2:4])
+            shifted = Signal(Shape(len(value) + int(term.shifts.max()) + 1, signed=True))
+            m.d.comb += shifted.eq(Mux(used, (coarse << fine) ^ -negative, 0))
+            added = total + (delay(m, shifted) << term.least)
+            total = delay(m, added[: self._width])
+        code = total[self._shift : -1]
+        below, above = delay(m, total[-1]), delay(m, code > self._top)
+        return delay(m, Mux(below, 0, Mux(above, self._top, delay(m, code[: self.bits]))))[: self.bits]

@@ -1,0 +1,1 @@
+"""The few primitives that differ between FPGA families."""

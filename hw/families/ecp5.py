@@ -1,0 +1,119 @@
+"""Lattice ECP5: carry chains, registered block RAM and the PLL, instantiated directly."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
+
+from hw.families.portable import Addition, Bits, Portable, RamPorts
+from hw.pipeline import ceil_div, pack
+
+ZERO, ONE = Const(0), Const(1)
+
+
+class _Column(NamedTuple):
+    """Half a CCU2C: one bit of `base + (chosen if select else otherwise)`."""
+
+    base: Value = ZERO
+    select: Value = ZERO
+    otherwise: Value = ZERO
+    chosen: Value = ZERO
+    total: Value | None = None
+
+    def ports(self, half: int) -> dict[str, Any]:
+        pins = self.base, self.select, self.otherwise, self.chosen
+        table = 0
+        for row in range(16):
+            a, b, c, d = (
+                pin.value if isinstance(pin, Const) else row >> n & 1 for n, pin in enumerate(pins)
+            )
+            # Rows 0 to 3 double as the carry that a column makes when it does not pass one on.
+            table |= (a if row < 4 else a ^ (d if b else c)) << row
+        ports: dict[str, Any] = {f"p_INIT{half}": Const(table, 16), f"p_INJECT1_{half}": "NO"}
+        for name, pin in zip("ABCD", pins, strict=True):
+            ports[f"i_{name}{half}"] = ONE if isinstance(pin, Const) else pin  # High needs no wire.
+        if self.total is not None:
+            ports[f"o_S{half}"] = self.total
+        return ports
+
+
+def _bit(bits: Bits, index: int) -> Value:
+    return bits[index] if index < len(bits) else ZERO
+
+
+def _columns(addition: Addition) -> Iterator[_Column]:
+    for n, total in enumerate(addition.total):
+        selects = n < max(len(addition.chosen), len(addition.otherwise))
+        yield _Column(
+            _bit(addition.base, n), addition.select if selects else ZERO,
+            _bit(addition.otherwise, n), _bit(addition.chosen, n), total,
+        )  # fmt: skip
+
+
+class Ecp5(Portable):
+    def add(self, m: Module, additions: Sequence[Addition]) -> None:
+        """One carry chain serves them all, since none passes a carry to the next.
+
+        An open carry input saves nextpnr's feed-in cell; the empty first column stops whatever
+        arrives on it.
+        """
+        columns = [_Column(), *(column for addition in additions for column in _columns(addition))]
+        columns += [_Column()] * (len(columns) % 2)
+        carry_in: dict[str, Any] = {}
+        for start in range(0, len(columns), 2):
+            carry = Signal()
+            ports = columns[start].ports(0) | columns[start + 1].ports(1)
+            m.submodules += Instance("CCU2C", o_COUT=carry, **carry_in, **ports)
+            carry_in = {"i_CIN": carry}
+
+    def copy(self, m: Module, bit: Value) -> Value:
+        copy = Signal()
+        m.submodules += Instance("FD1S3AX", a_keep=1, i_CK=ClockSignal(), i_D=bit, o_Q=copy)
+        return copy
+
+    def block_ram(self, m: Module, ports: RamPorts, depth: int, init: Sequence[int]) -> None:
+        """Yosys never infers the output register, without which a block stops near 150 MHz."""
+        width = self.block_width(depth)
+        if width is None:
+            raise ValueError(f"a block RAM is at most 16384 words deep, not {depth}")
+        for low in range(0, len(ports.read_data), width):
+            words = [word >> low & ((1 << width) - 1) for word in init]
+            cell = _block_ports(ports, slice(low, low + width), width) | _contents(words, width)
+            m.submodules += Instance("DP16KD", **cell)
+
+
+def _block_ports(ports: RamPorts, lanes: slice, width: int) -> dict[str, Any]:
+    """Port A writes and port B reads; at 36 bits each borrows the other's data pins."""
+    unused = {1: 0, 2: 1, 4: 2, 9: 3, 18: 4, 36: 5}[width]
+    byte_enables = [ONE] * (width // 9 if width >= 18 else 0)
+    write_address = byte_enables + [ZERO] * (unused - len(byte_enables)) + [*ports.write_address]
+    read_address = [ZERO] * unused + [*ports.read_address]
+    cell: dict[str, Any] = {"p_GSR": "DISABLED", "p_RESETMODE": "SYNC"}
+    for side, address, enable, write in (
+        ("A", write_address, ports.write, ONE),
+        ("B", read_address, ports.read, ZERO),
+    ):
+        cell |= {f"p_DATA_WIDTH_{side}": width, f"p_REGMODE_{side}": "OUTREG"}
+        cell |= {f"i_CLK{side}": ClockSignal(), f"i_CE{side}": enable, f"i_WE{side}": write}
+        cell |= {f"i_OCE{side}": ports.read, f"i_RST{side}": ZERO}
+        cell |= {f"i_CS{side}{n}": ZERO for n in range(3)}
+        cell |= {f"i_AD{side}{n}": _bit(address, n) for n in range(14)}
+    written = [*ports.write_data[lanes]]
+    cell |= {f"i_DI{'AB'[n // 18]}{n % 18}": _bit(written, n) for n in range(36)}
+    for n, bit in enumerate(ports.read_data[lanes]):
+        cell[f"o_DO{'AB'[n // 18] if width == 36 else 'B'}{n % 18}"] = bit
+    return cell
+
+
+def _contents(words: list[int], width: int) -> dict[str, Any]:
+    """INITVAL rows hold sixteen 18-bit cells at a pitch of 20; narrow words skip each ninth bit."""
+    if width < 9:
+        words = [pack(words[n : n + 8 // width], width) for n in range(0, len(words), 8 // width)]
+    if width < 18:
+        words = [pack(words[n : n + 2], 9) for n in range(0, len(words), 2)]
+    if width == 36:
+        words = [half for word in words for half in (word % (1 << 18), word >> 18)]
+    return {
+        f"p_INITVAL_{row:02X}": Const(pack(words[16 * row : 16 * row + 16], 20), 320)
+        for row in range(ceil_div(len(words), 16))
+    }

@@ -1,0 +1,89 @@
+"""A global pool: a stage that folds pixels in as they arrive, instead of storing the map."""
+
+from dataclasses import dataclass
+
+from amaranth import Cat, Module, Mux, Signal, Value
+
+from hw.cost import Cost
+from hw.counters import Odometer, odometer_cost
+from hw.memory import BLOCK_LATENCY, Write
+from hw.outlet import Outlet
+from hw.pe.maximum import Maximum
+from hw.pipeline import delay, fields, pulse
+from hw.stage import Stage, StageSpec
+
+# From taking a word until its running result can be read again.
+TURNAROUND = BLOCK_LATENCY + 3
+
+
+class Running(Maximum):
+    """The sum of `pixels` codes, or with `largest` their maximum."""
+
+    def __init__(self, top: int, pixels: int, largest: bool):
+        super().__init__(top)
+        self.pixels, self.largest = pixels, largest
+        self.results = range((top if largest else top * pixels) + 1)
+
+
+@dataclass(frozen=True)
+class GlobalPoolSpec(StageSpec):
+    """Its one sweep describes the result, a single pixel."""
+
+    arithmetic: Running
+
+    @property
+    def words(self) -> int:
+        return self.schedules[0].pixel_words
+
+    @property
+    def cycles(self) -> int:
+        paced = self.words * (TURNAROUND if self.words < TURNAROUND else 1)
+        return paced * self.arithmetic.pixels + TURNAROUND
+
+    def _front_cost(self) -> Cost:
+        word = self.arithmetic.result_shape.width * self.folding.taps
+        loops = odometer_cost([self.words, self.arithmetic.pixels])
+        datapath = Cost(lut=1.5 * word + 12, ff=6 * word + 4 * self.words.bit_length() + 12)
+        return loops + datapath + self.fabric.cost(max(2, self.words), word, True)
+
+    def build(self) -> "GlobalPool":
+        return GlobalPool(self)
+
+
+class GlobalPool(Stage):
+    """Takes a word each cycle, or each `TURNAROUND` cycles if a pixel has fewer words."""
+
+    spec: GlobalPoolSpec
+
+    def _compute(self, m: Module, outlet: Outlet) -> tuple[Value, Value]:
+        spec, running = self.spec, self.spec.arithmetic
+        taken = self.i.valid & self.i.ready
+        loops = Odometer(m, taken, [spec.words, running.pixels])
+        self._admit(m, outlet, taken, loops.carry[-1])
+
+        width = running.result_shape.width
+        result = Signal(width * spec.folding.taps, reset_less=True)
+        later = BLOCK_LATENCY + 2
+        write = Write(pulse(m, taken, later), delay(m, loops.index[0], later), result)
+        stored = spec.fabric.ram(m, max(2, spec.words), write, loops.index[0], latency=BLOCK_LATENCY)
+        fresh = delay(m, ~loops.reached(1, 1, running.pixels), BLOCK_LATENCY)
+        before = fields(delay(m, Mux(fresh, 0, stored)), width)
+        codes = fields(delay(m, self.i.payload, BLOCK_LATENCY + 1), running.input_bits)
+        folded = [
+            (Mux(code > old, code, old) if running.largest else code + old)[:width]
+            for code, old in zip(codes, before, strict=True)
+        ]
+        m.d.sync += result.eq(Cat(*folded))
+        return pulse(m, taken & loops.last[1], later), result
+
+    def _admit(self, m: Module, outlet: Outlet, taken: Value, frame_end: Value) -> None:
+        """A frame comes in once the outlet has room for its result."""
+        claim, waiting, admitted = Signal(init=1), Signal(), Signal()
+        m.d.sync += [
+            claim.eq(frame_end),
+            waiting.eq(pulse(m, claim) | (waiting & ~outlet.room)),
+            admitted.eq((waiting & outlet.room) | (admitted & ~frame_end)),
+        ]
+        recent = Signal(TURNAROUND - 1 if self.spec.words < TURNAROUND else 0)
+        m.d.sync += recent.eq(Cat(taken, recent))
+        m.d.comb += [outlet.claim.eq(claim), self.i.ready.eq(admitted & ~recent.any())]

@@ -1,0 +1,90 @@
+"""Registered memories, in block RAM or in LUTs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from amaranth import Const, Module, Signal, Value
+
+from hw.cost import Cost
+from hw.families.portable import Portable, RamPorts
+from hw.pipeline import ceil_div, delay
+
+BLOCK_LATENCY = 2
+# Deeper ones need a read multiplexer too slow for one cycle.
+DEEPEST_LUT_RAM = 64
+DEEPEST_LUT_ROM = 512
+
+
+@dataclass(frozen=True)
+class Write:
+    enable: Value
+    address: Value
+    data: Value
+
+
+@dataclass(frozen=True)
+class Fabric:
+    """A family, and the rule for its memories: a block must save `block_worth` LUTs."""
+
+    family: Portable
+    block_worth: float = 50
+
+    def in_blocks(self, depth: int, bits: int, writable: bool) -> bool:
+        blocks = self.family.blocks(depth, bits)
+        if depth > (DEEPEST_LUT_RAM if writable else DEEPEST_LUT_ROM) or not blocks:
+            return bits > 0
+        return _luts(depth, bits, writable) >= self.block_worth * blocks
+
+    def latency(self, depth: int, bits: int, writable: bool) -> int:
+        return BLOCK_LATENCY if self.in_blocks(depth, bits, writable) else 1
+
+    def cost(self, depth: int, bits: int, writable: bool) -> Cost:
+        if not self.in_blocks(depth, bits, writable):
+            return Cost(lut=_luts(depth, bits, writable), ff=bits if depth > 1 else 0)
+        blocks = self.family.blocks(depth, bits)
+        return Cost(bram=blocks) if blocks else Cost(lut=math.inf)
+
+    def ram(
+        self, m: Module, depth: int, write: Write, address: Value, *,
+        enable: Value = Const(1), latency: int | None = None,
+    ) -> Value:  # fmt: skip
+        """The word at `address`. It is undefined if that word is being written."""
+        data = Signal(len(write.data), reset_less=True)
+        address = self._aligned(m, address, depth, len(data), True, latency)
+        used = (depth - 1).bit_length()
+        ports = RamPorts(write.enable, write.address[:used], write.data, enable, address, data)
+        return self._build(m, ports, depth, (), writable=True)
+
+    def rom(
+        self, m: Module, words: Sequence[int], bits: int, address: Value, latency: int | None = None
+    ) -> Value:
+        if len(set(words)) == 1:
+            return Const(words[0], bits)
+        data = Signal(bits, reset_less=True)
+        address = self._aligned(m, address, len(words), bits, False, latency)
+        ports = RamPorts(Const(0), Const(0), Const(0, bits), Const(1), address, data)
+        return self._build(m, ports, len(words), words, writable=False)
+
+    def _aligned(
+        self, m: Module, address: Value, depth: int, bits: int, writable: bool, latency: int | None
+    ) -> Value:
+        spare = latency - self.latency(depth, bits, writable) if latency else 0
+        return delay(m, address[: (depth - 1).bit_length()], spare)
+
+    def _build(
+        self, m: Module, ports: RamPorts, depth: int, init: Sequence[int], writable: bool
+    ) -> Value:
+        if self.in_blocks(depth, len(ports.read_data), writable):
+            self.family.block_ram(m, ports, depth, init)
+            return ports.read_data
+        style = {"ram_style": "distributed" if writable else "logic"}
+        return self.family.logic_ram(m, ports, depth, init, style)
+
+
+def _luts(depth: int, bits: int, writable: bool) -> float:
+    pages = ceil_div(depth, 16)
+    multiplexers = 0.67 * (pages - 1) * bits
+    if writable:
+        return 6 * pages * ceil_div(bits, 4) + multiplexers + pages
+    return 0 if depth <= 2 else pages * bits + multiplexers

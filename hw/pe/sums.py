@@ -1,0 +1,98 @@
+"""Pipelined sums on carry chains: trees, accumulators and the drain behind them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+
+from hw.families.portable import Addition, Bits, Portable
+from hw.pipeline import delay
+
+# A longer carry chain saves a column, but timing analysis walks its whole length.
+CHAIN_COLUMNS = 18
+
+
+@dataclass(frozen=True)
+class Term:
+    """An unsigned value of at most `top` that is ready `time` cycles after the operands."""
+
+    bits: Bits
+    top: int
+    time: int = 0
+
+
+class Sums:
+    """Collects the additions of one dot product, and builds them on shared carry chains."""
+
+    def __init__(self, m: Module, family: Portable):
+        self._m, self._family = m, family
+        self._additions: list[Addition] = []
+
+    def add(self, base: Term, other: Term, chosen: Bits = (), select: Value = Const(0)) -> Term:
+        """Registers `base + (chosen if select else other)`; `chosen` is bounded like `other`."""
+        top = base.top + other.top
+        total = Signal(top.bit_length())
+        self._additions.append(Addition(total, base.bits, other.bits, chosen, select))
+        return Term([*delay(self._m, total)], top, other.time + 1)
+
+    def tree(self, terms: Sequence[Term]) -> Term:
+        """Adds the two earliest terms until one is left."""
+        terms = list(terms)
+        while len(terms) > 1:
+            early, late, *terms = sorted(terms, key=lambda term: (term.time, term.top))
+            terms.append(self.add(self.at(early, late.time), late))
+        return terms[0]
+
+    def at(self, term: Term, time: int) -> Term:
+        if time == term.time:
+            return term
+        return replace(term, bits=[*delay(self._m, Cat(*term.bits), time - term.time)], time=time)
+
+    def accumulate(self, term: Term, top: int, restart: Value) -> Signal:
+        """The running sum, which holds only `term` in the cycle after `restart`."""
+        total, running = Signal(top.bit_length()), Signal(top.bit_length(), reset_less=True)
+        self._m.d.sync += running.eq(total)
+        # It overflows while the array idles, so it shares its chain with no other.
+        self._family.add(self._m, [Addition(total, term.bits, [*running], select=restart)])
+        return running
+
+    def build(self) -> None:
+        for chain in chains([len(addition.total) for addition in self._additions]):
+            # Earlier additions have the slower inputs, so they go where the chain ends.
+            self._family.add(self._m, [self._additions[n] for n in reversed(chain)])
+
+
+def chains(widths: Sequence[int]) -> list[list[int]]:
+    """Groups neighbouring additions, by number, into chains of at most `CHAIN_COLUMNS`."""
+    groups: list[list[int]] = []
+    columns = CHAIN_COLUMNS
+    for number, width in enumerate(widths):
+        if columns + width > CHAIN_COLUMNS:
+            groups.append([])
+            columns = 1
+        groups[-1].append(number)
+        columns += width
+    return groups
+
+
+def chain_luts(widths: Sequence[int]) -> int:
+    return sum((sum(widths[n] for n in chain) + 2) // 2 * 2 for chain in chains(widths))
+
+
+def tree_widths(terms: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
+    """For terms of (time, top): the widths of `Sums.tree`'s additions, and its result's time."""
+    terms, widths = list(terms), []
+    while len(terms) > 1:
+        early, late, *terms = sorted(terms)
+        terms.append((late[0] + 1, early[1] + late[1]))
+        widths.append(terms[-1][1].bit_length())
+    return widths, terms[0][0]
+
+
+def drain(m: Module, sums: Sequence[tuple[Value, Value]], *, cyclic: bool = False) -> Value:
+    """Takes each (sum, load) when `load` is high, then shows the sums one a cycle, in order."""
+    held = [Signal(len(total), reset_less=True) for total, _ in sums]
+    for (total, load), here, behind in zip(sums, held, [*held[1:], None], strict=True):
+        last = held[0] if cyclic else total
+        m.d.sync += here.eq(Mux(load, total, last if behind is None else behind))
+    return held[0]

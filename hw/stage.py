@@ -1,0 +1,173 @@
+"""A stage: window buffer, weights, array, epilogue and outlet, running a list of passes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from amaranth import Const, Module, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.cost import Cost
+from hw.counters import Odometer
+from hw.epilogue.base import Epilogue, Requantizer, epilogue_cost, epilogue_latency
+from hw.memory import Fabric
+from hw.outlet import Outlet, outlet_cost, outlet_depth
+from hw.pe.array import Arithmetic
+from hw.pipeline import pulse
+from hw.schedule import Folding, PassTable, Schedule, Sweep
+from hw.streams import beats
+from hw.weights import WeightBuffer, WeightRom, weight_words, weights_cost
+from hw.window import Window, window_cost
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    """One sweep for each pass. `weights` has each pass's codes, by (filter, y, x, channel);
+    without them, an array that needs weights takes them through a port."""
+
+    sweeps: Sequence[Sweep]
+    arithmetic: Arithmetic
+    requantizer: Requantizer | None
+    folding: Folding
+    fabric: Fabric
+    weights: Sequence[np.ndarray] | None = None
+
+    @cached_property
+    def schedules(self) -> list[Schedule]:
+        return [Schedule(sweep, self.folding) for sweep in self.sweeps]
+
+    @property
+    def input_bits(self) -> int:
+        return self.arithmetic.input_bits
+
+    @property
+    def output_bits(self) -> int:
+        return self.requantizer.bits if self.requantizer else self.arithmetic.result_shape.width
+
+    @property
+    def weight_word_bits(self) -> int:
+        return self.arithmetic.weight_bits * self.folding.filters * self.folding.taps
+
+    @property
+    def cycles(self) -> int:
+        return sum(schedule.cycles for schedule in self.schedules)
+
+    @cached_property
+    def latency(self) -> int:
+        """Cycles from a group's last step until the outlet has all of it."""
+        cycles = Window.latency + self.arithmetic.latency(self.folding) + self.folding.drain
+        if self.requantizer:
+            cycles += epilogue_latency(self.requantizer, self.schedules, self.fabric)
+        return cycles
+
+    @cached_property
+    def cost(self) -> Cost:
+        cost = self._front_cost()
+        if self.requantizer:
+            cost += epilogue_cost(self.requantizer, self.schedules, self.fabric)
+        depth = outlet_depth(self.schedules, self.latency)
+        word = self.output_bits * self.folding.outputs
+        return cost + outlet_cost(self.schedules, word, depth, self.fabric)
+
+    def _front_cost(self) -> Cost:
+        cost = window_cost(self.schedules, self.input_bits, self.fabric)
+        if bits := self.weight_word_bits:
+            cost += weights_cost(self.schedules, bits, self.fabric, port=self.weights is None)
+        return cost + self.arithmetic.cost(self.folding)
+
+    def build(self) -> "Stage":
+        return Stage(self)
+
+
+class Stage(wiring.Component):
+    """Turns each pass's input map into its output map, one step of the array a cycle.
+
+    With one pass, frames overlap and every number is a constant. With several, they run in turn,
+    round and round: each takes its whole input map from `i`, and its weights from `w` if there
+    is such a port.
+    """
+
+    def __init__(self, spec: StageSpec):
+        self.spec, self.table = spec, PassTable(spec.schedules)
+        folding = spec.folding
+        if (steps := min(s.block_steps for s in spec.schedules)) < folding.drain:
+            raise ValueError(f"a block's {steps} steps must cover its drain, not {folding.drain}")
+        ports = {
+            "i": In(beats(spec.input_bits * folding.taps)),
+            "o": Out(beats(spec.output_bits * folding.outputs)),
+        }
+        if spec.weight_word_bits and spec.weights is None:
+            if len(spec.sweeps) == 1:
+                raise ValueError("a weight port needs at least 2 passes, not 1")
+            ports["w"] = In(beats(spec.weight_word_bits))
+        super().__init__(ports)
+
+    def elaborate(self, platform: object) -> Module:
+        m, spec = Module(), self.spec
+        depth = outlet_depth(spec.schedules, spec.latency)
+        m.submodules.outlet = outlet = Outlet(self.table, len(self.o.payload), depth, spec.fabric)
+        wiring.connect(m, outlet.o, wiring.flipped(self.o))
+        valid, word = self._compute(m, outlet)
+        if spec.requantizer:
+            shape, lead = spec.arithmetic.result_shape, spec.arithmetic.lead
+            epilogue = Epilogue(spec.requantizer, self.table, shape, lead, spec.fabric)
+            m.submodules.epilogue = epilogue
+            m.d.comb += [epilogue.valid.eq(valid), epilogue.values.eq(word)]
+            valid, word = epilogue.done, epilogue.codes
+        else:
+            valid = pulse(m, valid, spec.arithmetic.lead)
+        m.d.comb += [outlet.valid.eq(valid), outlet.word.eq(word)]
+        return m
+
+    def _compute(self, m: Module, outlet: Outlet) -> tuple[Value, Value]:
+        """Returns the array's `valid` and results."""
+        spec = self.spec
+        m.submodules.window = window = Window(self.table, spec.input_bits, spec.fabric)
+        array = spec.arithmetic.array(spec.folding, self.table, spec.fabric.family)
+        m.submodules.array = array
+        wiring.connect(m, wiring.flipped(self.i), window.i)
+        loaded: Value = Const(1)
+        pass_end = Signal()
+        if spec.weight_word_bits:
+            m.submodules.weights = weights = self._weights(m)
+            m.d.comb += [
+                weights.step.eq(window.step),
+                weights.pass_end.eq(pass_end),
+                array.w.eq(weights.w),
+            ]
+            loaded = weights.loaded
+        m.d.comb += [
+            window.start.eq(self._sequence(m, loaded, outlet.done, window.filling, pass_end)),
+            outlet.claim.eq(window.claim),
+            window.room.eq(outlet.room),
+            array.step.eq(pulse(m, window.step, window.latency)),
+            array.last.eq(pulse(m, window.block_end, window.latency)),
+            array.x.eq(window.x),
+        ]
+        return array.valid, array.results
+
+    def _weights(self, m: Module) -> WeightRom | WeightBuffer:
+        spec, bits = self.spec, self.spec.weight_word_bits
+        if spec.weights is None:
+            buffer = WeightBuffer(self.table, bits, spec.fabric)
+            wiring.connect(m, wiring.flipped(self.w), buffer.i)
+            return buffer
+        words = [
+            word
+            for codes, schedule in zip(spec.weights, spec.schedules, strict=True)
+            for word in weight_words(codes, schedule, spec.arithmetic.weight_bits)
+        ]
+        return WeightRom(self.table, words, bits, spec.fabric)
+
+    def _sequence(
+        self, m: Module, loaded: Value, written: Value, filling: Value, pass_end: Signal
+    ) -> Value:
+        """Returns the pulse that starts a pass; a single pass starts once and never ends."""
+        due, ending = Signal(init=1), Signal()
+        m.d.sync += due.eq(pulse(m, pass_end) | (due & ~loaded))
+        if self.table.passes > 1:
+            m.d.sync += [ending.eq(written | (ending & filling)), pass_end.eq(ending & ~filling)]
+            m.d.comb += self.table.index.eq(Odometer(m, pass_end, [self.table.passes]).index[0])
+        return pulse(m, due & loaded)

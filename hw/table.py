@@ -1,0 +1,29 @@
+"""The pass table: numbers that are constants with one pass, and looked up with several."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from amaranth import Array, Const, Module, Shape, Signal, Value
+
+from hw.pipeline import delay
+
+Numbers = int | np.ndarray
+
+
+class Table:
+    """`index` names the running pass; values follow it one cycle later."""
+
+    def __init__(self, passes: int = 1):
+        self.passes = passes
+        self.index = Signal(range(passes))
+
+    def value(self, m: Module, numbers: Numbers | Sequence[int]) -> Value:
+        """One number for all passes, or one for each."""
+        column = [int(number) for number in np.ravel(np.array(numbers, object))]
+        if len(set(column)) == 1:
+            return Const(column[0])
+        shape = Shape.cast(range(min(column), max(column) + 1))
+        return delay(m, Array(Const(number, shape) for number in column)[self.index])
+
+
+FIXED = Table()

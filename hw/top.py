@@ -1,0 +1,84 @@
+"""Everything on the chip around the core: clocks, reset and the host link."""
+
+from amaranth import (
+    ClockDomain, ClockSignal, DomainRenamer, Elaboratable, Instance, Module, ResetSignal, Signal,
+)  # fmt: skip
+from amaranth.build import Platform
+from amaranth.lib import io, wiring
+from amaranth.lib.cdc import FFSynchronizer
+from amaranth.lib.wiring import In, Out
+
+from hw.crossing import Crossing
+from hw.families.ecp5_pll import Pll
+from hw.link import Link, LinkSpec
+
+CORE_MODULE = "lutloom_core"
+POWER_UP_CYCLES = 255
+
+
+class Shell(wiring.Component):
+    """The link on `board_clock`, and the Verilog module `CORE_MODULE` on `core_clock`.
+
+    The link stays on the board's clock so that the core's can be chosen after routing.
+    """
+
+    def __init__(self, spec: LinkSpec):
+        self._spec = spec
+        super().__init__({
+            "board_clock": In(1), "core_clock": In(1), "locked": In(1),
+            "rx": In(1, init=1), "tx": Out(1, init=1),
+        })  # fmt: skip
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.domains.board = ClockDomain(reset_less=True)
+        m.domains += [ClockDomain("link"), ClockDomain("slow"), ClockDomain("core")]
+        m.submodules.link = link = DomainRenamer("link")(Link(self._spec))
+
+        # Every register starts at zero after configuration, so `running` begins low.
+        locked, running, waited = Signal(), Signal(), Signal(range(POWER_UP_CYCLES + 1))
+        m.submodules.lock = FFSynchronizer(self.locked, locked, o_domain="board")
+        m.d.board += running.eq(locked & (waited == POWER_UP_CYCLES))
+        with m.If(~locked):
+            m.d.board += waited.eq(0)
+        with m.Elif(waited != POWER_UP_CYCLES):
+            m.d.board += waited.eq(waited + 1)
+        stopped = Signal(init=1)
+        m.d.board += stopped.eq(~running | link.abort)
+        m.submodules.reset = FFSynchronizer(stopped, ResetSignal("core"), o_domain="core", init=1)
+        m.d.comb += [ClockSignal(name).eq(self.board_clock) for name in ("board", "link", "slow")]
+        m.d.comb += [
+            ClockSignal("core").eq(self.core_clock),
+            ResetSignal("link").eq(~running),
+            ResetSignal("slow").eq(stopped),
+            link.rx.eq(self.rx),
+            self.tx.eq(link.tx),
+        ]
+
+        m.submodules.inward = inward = Crossing(len(link.o.payload), "slow", "core")
+        m.submodules.outward = outward = Crossing(len(link.i.payload), "core", "slow")
+        wiring.connect(m, link.o, inward.i)
+        wiring.connect(m, outward.o, link.i)
+        m.submodules.core = Instance(
+            CORE_MODULE, i_clk=ClockSignal("core"), i_rst=ResetSignal("core"),
+            i_i__valid=inward.o.valid, o_i__ready=inward.o.ready, i_i__payload=inward.o.payload,
+            o_o__valid=outward.i.valid, i_o__ready=outward.i.ready, o_o__payload=outward.i.payload,
+        )  # fmt: skip
+        return m
+
+
+class Top(Elaboratable):
+    """The shell on a board's pins."""
+
+    def __init__(self, spec: LinkSpec, pll: Pll):
+        self._spec, self._pll = spec, pll
+
+    def elaborate(self, platform: Platform) -> Module:
+        m, uart = Module(), platform.request("uart", dir="-")
+        m.submodules.clock = clock = io.Buffer("i", platform.request(platform.default_clk, dir="-"))
+        m.submodules.rx = rx = io.Buffer("i", uart.rx)
+        m.submodules.tx = tx = io.Buffer("o", uart.tx)
+        m.submodules.shell = shell = Shell(self._spec)
+        m.submodules.pll = self._pll.instance(clock.i, shell.core_clock, shell.locked)
+        m.d.comb += [shell.board_clock.eq(clock.i), shell.rx.eq(rx.i), tx.o.eq(shell.tx)]
+        return m

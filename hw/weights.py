@@ -1,0 +1,88 @@
+"""A stage's weights: in ROM, or loaded for each pass through a port."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.cost import Cost
+from hw.counters import Odometer, odometer_cost, solvent
+from hw.memory import Fabric, Write
+from hw.pipeline import delay, pack, power_of_two, pulse
+from hw.schedule import PassTable, Schedule
+from hw.streams import beats
+from hw.table import FIXED, Table
+from hw.window import Window
+
+
+def weight_words(weights: np.ndarray, schedule: Schedule, bits: int) -> list[int]:
+    """Orders (filter, y, x, channel) codes into the word of each step of a group."""
+    folding, (filters, _, _, channels) = schedule.folding, weights.shape
+    spare = (0, -filters % folding.filters), (0, 0), (0, 0), (0, -channels % folding.taps)
+    blocks = np.pad(weights, spare).reshape(schedule.blocks, folding.filters, -1, folding.taps)
+    steps = blocks.swapaxes(1, 2).reshape(schedule.group_steps, -1)
+    return [pack(step, bits) for step in steps.tolist()]
+
+
+def _ports(bits: int) -> dict[str, wiring.Member]:
+    """`w` follows `step` by `Window.latency`; a pass may start once the weights are `loaded`."""
+    return {"step": In(1), "pass_end": In(1), "loaded": Out(1), "w": Out(bits)}
+
+
+def _step_number(m: Module, step: Value, table: PassTable) -> Value:
+    return Odometer(m, pulse(m, step), [table.each(lambda s: s.group_steps)], table).index[0]
+
+
+class WeightRom(wiring.Component):
+    def __init__(self, table: PassTable, words: Sequence[int], bits: int, fabric: Fabric):
+        self._table, self._words, self._fabric = table, words, fabric
+        super().__init__(_ports(bits))
+
+    def elaborate(self, platform: object) -> Module:
+        m, sizes = Module(), self._table.each(lambda s: s.group_steps)
+        first = self._table.value(m, sizes.cumsum() - sizes)
+        address = _step_number(m, self.step, self._table) + first
+        word = self._fabric.rom(m, self._words, len(self.w), address, Window.latency - 1)
+        m.d.comb += [self.w.eq(word), self.loaded.eq(1)]
+        return m
+
+
+class WeightBuffer(wiring.Component):
+    """Takes every pass's `weight_words` in turn, one pass ahead of the array, round and round."""
+
+    def __init__(self, table: PassTable, bits: int, fabric: Fabric):
+        self._table, self._fabric = table, fabric
+        super().__init__({"i": In(beats(bits)), **_ports(bits)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, sizes = Module(), self._table.each(lambda s: s.group_steps)
+        half = power_of_two(int(sizes.max()))
+        loading, filling, reading = Table(self._table.passes), Signal(), Signal()
+        taken = self.i.valid & self.i.ready
+        position = Odometer(m, taken, [sizes], loading)
+        full = position.carry[1]
+        m.d.comb += loading.index.eq(Odometer(m, full, [loading.passes]).index[0])
+        m.d.sync += [filling.eq(filling ^ full), reading.eq(reading ^ self.pass_end)]
+        free = solvent(m, FIXED, 1, 2, [(self.pass_end, 1)], spend=full)
+        settling = pulse(m, full) | ~pulse(m, Signal(init=1))  # The next pass's size is looked up.
+        m.d.comb += [
+            self.i.ready.eq(free & ~settling),
+            self.loaded.eq(solvent(m, FIXED, -1, 2, [(full, 1)], spend=self.pass_end)),
+        ]
+        bits = (half - 1).bit_length()
+        place = delay(m, Cat(position.index[0][:bits], filling))
+        write = Write(pulse(m, taken), place, delay(m, self.i.payload))
+        address = Cat(_step_number(m, self.step, self._table)[:bits], reading)
+        word = self._fabric.ram(m, 2 * half, write, address, latency=Window.latency - 1)
+        m.d.comb += self.w.eq(word)
+        return m
+
+
+def weights_cost(schedules: Sequence[Schedule], bits: int, fabric: Fabric, port: bool) -> Cost:
+    sizes = [s.group_steps for s in schedules]
+    counter = odometer_cost([max(sizes)]) + Cost(ff=2 * max(sizes).bit_length())
+    if port:
+        return counter * 2 + Cost(20, bits) + fabric.cost(2 * power_of_two(max(sizes)), bits, True)
+    return counter + fabric.cost(sum(sizes), bits, False)

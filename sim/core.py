@@ -1,0 +1,109 @@
+"""Runs frames through a core's Verilog under cocotb, against the golden model."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from sim.beats import Layout
+from sim.simulator import HERE, Simulator
+from sw import golden
+from sw.errors import ToolError, VerificationError
+from sw.graph import Graph
+from sw.operators import TensorType
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The stream that leaves one stage; `layout.name` is the graph's node that it must equal."""
+
+    title: str
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Run:
+    """`frame_ends` are the cycles of each frame's last score, counted from the first input."""
+
+    outputs: np.ndarray
+    frame_ends: np.ndarray
+
+
+class CoreBench:
+    """`patience` is the number of cycles without any beat after which the core counts as stuck."""
+
+    def __init__(
+        self, folder: Path, verilog: Path, graph: Graph, source: Layout, probes: Sequence[Probe],
+        patience: int,
+    ):  # fmt: skip
+        self._graph, self._source, self._patience = graph, source, patience
+        scores = graph.output
+        label_bits = max(1, (scores.channels - 1).bit_length())
+        labelled = replace(scores, low=0, high=(1 << (scores.bits + label_bits)) - 1)
+        self._probes = [*probes, Probe("the arg-max", Layout("", labelled, 1))]
+        self._record_bytes = -(-max(probe.layout.bits for probe in self._probes) // 8)
+        widths = {
+            "IN_BITS": source.bits,
+            "OUT_BITS": labelled.bits,
+            "PROBES": len(probes),
+            "PROBE_BITS": max(probe.layout.bits for probe in probes),
+            "RECORD_BITS": 8 * self._record_bytes,
+        }
+        sources = [HERE / "stream_bench.sv", verilog]
+        self._simulator = Simulator(folder, "stream_bench", sources, widths)
+
+    def run(self, frames: np.ndarray, stall: float = 0, seed: int = 1, first: int = 0) -> Run:
+        """Raises `VerificationError` at any difference; messages number frames from `first`."""
+        folder, scores = self._simulator.folder, self._graph.output
+        expected = self._expected(frames)
+        np.savez(folder / "expected.npz", *expected)
+        rows = self._source.pack(frames)[:, ::-1]
+        (folder / "stimulus.hex").write_text(rows.tobytes().hex("\n", rows.shape[1]) + "\n")
+        settings = {
+            "seed": seed, "stall": round(255 * stall), "patience": self._patience,
+            "wanted": len(expected[-1]), "record_bytes": self._record_bytes,
+        }  # fmt: skip
+        (folder / "settings.json").write_text(json.dumps(settings))
+        (folder / "verdict.json").unlink(missing_ok=True)
+        passed = self._simulator.passes("sim.stream_test")
+        if not (folder / "verdict.json").exists():
+            raise ToolError(f"the cocotb test broke off:\n{self._simulator.log_tail()}")
+        verdict = json.loads((folder / "verdict.json").read_text())
+        if not passed:
+            raise VerificationError(self._describe(verdict["faults"], expected, first))
+        codes = self._probes[-1].layout.unpack(np.load(folder / "output.npy")) % (1 << scores.bits)
+        outputs = codes.reshape(len(frames), scores.height, scores.width, -1) + scores.low
+        ends = np.reshape(verdict["output_cycles"], (len(frames), -1))[:, -1]
+        return Run(outputs.transpose(0, 3, 1, 2), ends - verdict["first_input_cycle"][0])
+
+    def _expected(self, frames: np.ndarray) -> list[np.ndarray]:
+        batches = []
+        for values in golden.trace(self._graph, frames):
+            values[""] = _with_labels(values[self._graph.nodes[-1].name], self._graph.output)
+            batches.append([probe.layout.pack(values[probe.layout.name]) for probe in self._probes])
+        return [np.concatenate(rows) for rows in zip(*batches, strict=True)]
+
+    def _describe(self, faults: list[dict | None], expected: list[np.ndarray], first: int) -> str:
+        found = [(fault, *rest) for fault, *rest in zip(faults, self._probes, expected) if fault]
+        # A wrong value says more than the beats that never came because of it.
+        fault, probe, wanted = min(found, key=lambda each: each[0]["got"] is None)
+        layout, beat = probe.layout, fault["beat"]
+        numbered = beat + first * layout.beats
+        if fault["got"] is None:
+            return f"the hardware stopped: {probe.title} never gave {layout.position(numbered, 0)}"
+        ours, theirs = layout.unpack(np.array([fault["got"], wanted[beat]], np.uint8))
+        lane = int(np.argmax(ours != theirs))
+        return (
+            f"{probe.title} differs first at {layout.position(numbered, lane)}:"
+            f" the hardware gives {ours[lane]}, the golden model {theirs[lane]}"
+        )
+
+
+def _with_labels(scores: np.ndarray, tensor: TensorType) -> np.ndarray:
+    """Each score's code, and above it the channel of the best so far."""
+    best = np.maximum.accumulate(scores, axis=1)
+    improves = np.diff(best, axis=1, prepend=tensor.low - 1) > 0
+    labels = np.maximum.accumulate(improves * np.arange(tensor.channels)[:, None, None], axis=1)
+    return labels << tensor.bits | (scores - tensor.low)

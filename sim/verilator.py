@@ -1,0 +1,61 @@
+"""Finds a Verilator that cocotb can use, installing conda-forge's if there is none."""
+
+import asyncio
+import logging
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from sw.errors import ToolError
+
+OLDEST = (5, 36)
+
+log = logging.getLogger(__name__)
+
+
+def search_path() -> str:
+    """A value for PATH on which `verilator` is new enough, with the compiler it needs."""
+    path = os.environ.get("PATH", os.defpath)
+    if _version(shutil.which("verilator")) >= OLDEST:
+        return path
+    prefix = platformdirs.user_cache_path("lutloom", ensure_exists=True) / "verilator"
+    with FileLock(prefix.with_suffix(".lock")):
+        complete = prefix / ".complete"
+        if not complete.exists():
+            log.warning(
+                "No Verilator %d.%03d or later on PATH: installing conda-forge's into %s"
+                " (about 250 MB to download, once)", *OLDEST, prefix,
+            )  # fmt: skip
+            asyncio.run(_install(prefix))
+            complete.touch()
+    return f"{prefix / 'bin'}{os.pathsep}{path}"
+
+
+def _version(program: str | None) -> tuple[int, ...]:
+    if program is None:
+        return ()
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    found = re.match(r"Verilator (\d+)\.(\d+)", banner)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+async def _install(prefix: Path) -> None:
+    import rattler
+
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [f"verilator >={OLDEST[0]}.{OLDEST[1]}"],
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as error:  # rattler's errors share no base class.
+        raise ToolError(
+            f"could not install Verilator from conda-forge ({error});"
+            f" put version {OLDEST[0]}.{OLDEST[1]:03} or later on PATH"
+        ) from error

@@ -1,0 +1,1 @@
+"""The software side: integer graph, golden model, training, data and host protocol."""

@@ -1,0 +1,178 @@
+"""A model and its files: the graph in YAML, with its arrays in a safetensors file beside it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ConfigDict, Field, RootModel
+
+from sw.errors import InputError
+from sw.files import Schema, read_yaml, replacing, validate, write_yaml
+from sw.graph import Graph, Node
+from sw.operators import Code, Operator, TensorType
+from sw.preprocess import Preprocess
+
+FORMAT = 1
+MAX_WEIGHT_BYTES = 1 << 29
+_SEEN = "training_pictures"
+
+Exponent = Annotated[int, Field(ge=-64, le=64)]
+Size = Annotated[int, Field(ge=1)]
+
+
+@dataclass(frozen=True)
+class Model:
+    """An input or output integer `n` stands for the real number `n * 2**exponent`.
+
+    `seen` holds the digests of the pictures that training used.
+    """
+
+    graph: Graph
+    input_exponent: int = 0
+    output_exponent: int = 0
+    preprocess: Preprocess | None = None
+    classes: list[str] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    seen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __post_init__(self) -> None:
+        channels, scores = self.graph.input.channels, self.graph.output.channels
+        if self.classes and len(self.classes) != scores:
+            raise InputError(f"there are {len(self.classes)} class names for {scores} outputs")
+        if self.preprocess and {len(self.preprocess.mean), len(self.preprocess.std)} != {channels}:
+            raise InputError(f"preprocess needs a mean and a std for each of {channels} channels")
+
+    def quantize(self, real: np.ndarray) -> np.ndarray:
+        """The input quantizer: to the nearest integer, ties to even, then clamped."""
+        scaled = np.ldexp(real.astype(np.float64), -self.input_exponent)
+        return np.rint(scaled).clip(self.graph.input.low, self.graph.input.high).astype(np.int32)
+
+    def encode(self, pixels: np.ndarray) -> np.ndarray:
+        """Turns 8-bit NCHW pixels into the graph's input."""
+        if self.preprocess is None:
+            raise InputError("this model has no preprocessing for pictures; give it .npy files")
+        return self.quantize(self.preprocess.normalize(pixels))
+
+    def fingerprint(self) -> bytes:
+        """Differs between any two graphs that may compute different things."""
+        digest = hashlib.sha256(repr(self.graph.input).encode())
+        for node in self.graph.nodes:
+            for _, value in node.op:
+                array = isinstance(value, np.ndarray)
+                digest.update(value.astype("<i8").tobytes() if array else repr(value).encode())
+        return digest.digest()
+
+
+class _Input(Schema):
+    shape: tuple[Size, Size, Size]
+    low: Code
+    high: Code
+    exponent: Exponent
+
+
+class _Weights(Schema):
+    file: str = Field(pattern=r"^[^/\\]+$")
+    sha256: str
+
+
+class _Layer(Schema):
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field(min_length=1, max_length=200)
+    inputs: tuple[str, ...]
+
+
+class _Document(Schema):
+    format: Literal[1]
+    weights: _Weights
+    preprocess: Preprocess | None = None
+    input: _Input
+    layers: list[_Layer] = Field(min_length=1)
+    output_exponent: Exponent
+    classes: list[str] = []
+    provenance: dict[str, Any] = {}
+
+
+class _Operator(RootModel[Annotated[Operator, Field(discriminator="op")]]):
+    pass
+
+
+def load_model(path: Path) -> Model:
+    raw = read_yaml(path)
+    if "format" not in raw and "network" in raw:
+        raise InputError(f"{path} is a recipe, not a model; `train` makes a model from it")
+    if raw.get("format") != FORMAT:
+        raise InputError(f"{path} must say `format: {FORMAT}`, not {raw.get('format')!r}")
+    document = validate(_Document, raw, path)
+    arrays = _read_arrays(path, document.weights)
+    try:
+        nodes = []
+        for layer in document.layers:
+            own = {
+                key.rpartition(".")[2]: array
+                for key, array in arrays.items()
+                if key.rpartition(".")[0] == layer.name
+            }
+            op = validate(_Operator, (layer.model_extra or {}) | own, f"layer {layer.name!r}")
+            nodes.append(Node(layer.name, op.root, layer.inputs))
+        source = document.input
+        if source.low >= source.high:
+            raise InputError(f"input.low must be below input.high, not {source.low}")
+        graph = Graph(TensorType(*source.shape, source.low, source.high), nodes)
+        return Model(
+            graph, source.exponent, document.output_exponent, document.preprocess,
+            document.classes, document.provenance, arrays.get(_SEEN, np.zeros(0, np.int64)),
+        )  # fmt: skip
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_arrays(model: Path, weights: _Weights) -> dict[str, np.ndarray]:
+    path = model.parent / weights.file
+    if not path.is_file():
+        raise InputError(f"{model} needs its weights file {weights.file} beside it")
+    if path.stat().st_size > MAX_WEIGHT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_WEIGHT_BYTES >> 20} MiB")
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != weights.sha256.lower():
+        raise InputError(f"{path} is damaged or from another model: its SHA-256 is not {model}'s")
+    try:
+        return safetensors.numpy.load(content)
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise InputError(f"{path} is not a safetensors file of integers: {error}") from None
+
+
+def save_model(model: Model, path: Path) -> None:
+    arrays, layers = {_SEEN: model.seen}, []
+    for node in model.graph.nodes:
+        layer: dict[str, Any] = {"name": node.name, "inputs": list(node.inputs)}
+        for key, value in node.op:
+            if isinstance(value, np.ndarray):
+                arrays[f"{node.name}.{key}"] = _narrowed(value)
+            else:
+                layer[key] = value
+        layers.append(_Layer(**layer))
+    content, source = safetensors.numpy.save(arrays), model.graph.input
+    weights = path.with_suffix(".safetensors")
+    document = _Document(
+        format=1,
+        weights=_Weights(file=weights.name, sha256=hashlib.sha256(content).hexdigest()),
+        preprocess=model.preprocess,
+        input=_Input(
+            shape=source.shape, low=source.low, high=source.high, exponent=model.input_exponent
+        ),
+        layers=layers,
+        output_exponent=model.output_exponent,
+        classes=model.classes,
+        provenance=model.provenance,
+    )
+    with replacing(weights) as draft:
+        draft.write_bytes(content)
+        write_yaml(path, document.model_dump(mode="json"))
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.min_scalar_type(-int(abs(array).max()) - 1))

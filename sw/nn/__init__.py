@@ -1,0 +1,1 @@
+"""Trainable PyTorch layers whose eval mode computes the exported integers."""

@@ -1,0 +1,53 @@
+"""From a trained, quantized network to its integer graph."""
+
+from torch import nn
+
+from sw.errors import InputError
+from sw.graph import Graph
+from sw.model import Model
+from sw.nn.layers import Adder2d, GlobalAverage, Requantizing
+from sw.nn.quantize import Quantizer
+from sw.operators import Adder, GlobalPool, MaxPool, TensorType
+
+
+def export(network: nn.Sequential, shape: tuple[int, int, int]) -> Model:
+    """`network` starts with a `Quantizer`, and takes frames of the CHW `shape`."""
+    (_, first), *layers = network.named_children()
+    if not isinstance(first, Quantizer):
+        raise InputError(f"the network must start with a Quantizer, not {type(first).__name__}")
+    grid = first.grid
+    graph = Graph(TensorType(*shape, grid.low, grid.high))
+    for name, layer in layers:
+        match layer:
+            case Adder2d(quantization=quantization) if quantization:
+                graph.append(name, _adder(layer, quantization.bits))
+            case Requantizing(activation=Quantizer() as quantizer):
+                grid, affine = quantizer.grid, layer.affine(graph.output.channels, graph.output.pixels)
+                if isinstance(layer, GlobalAverage):
+                    graph.append(f"{name}_sum", GlobalPool(mode="sum"))
+                few = grid.takes_thresholds
+                graph.append(name, affine.thresholds(grid, graph.output) if few else affine.rescale(grid))
+            case nn.MaxPool2d(
+                kernel_size=int(kernel), stride=int(stride), padding=int(pad), dilation=1, ceil_mode=False
+            ):
+                graph.append(name, MaxPool(kernel=kernel, stride=stride, padding=(pad, pad, pad, pad)))
+            case nn.AdaptiveMaxPool2d(output_size=1):
+                graph.append(name, GlobalPool(mode="max"))
+            case nn.Flatten() if graph.output.pixels == 1:
+                pass
+            case _:
+                raise InputError(f"the layer {name!r} has no integer form: {layer}")
+    return Model(graph, first.grid.exponent, grid.exponent)
+
+
+def _adder(layer: Adder2d, bits: int) -> Adder:
+    inputs, weights = layer.grids()
+    shared, pad = min(inputs.exponent, weights.exponent), layer.padding
+    return Adder(
+        weights=weights.codes(layer.weight).long().numpy(),
+        weight_bits=bits,
+        stride=layer.stride,
+        padding=(pad, pad, pad, pad),
+        input_shift=inputs.exponent - shared,
+        weight_shift=weights.exponent - shared,
+    )

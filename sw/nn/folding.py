@@ -1,0 +1,61 @@
+"""Folds a norm or an average, with the quantizer after it, into one integer operator."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sw.nn.quantize import Grid
+from sw.operators import Rescale, TensorType, Threshold
+
+SCALE_TERMS = 3
+SCALE_BITS = 12
+
+
+@dataclass(frozen=True)
+class Affine:
+    """`(sum - centre) * gain + bias`, with one float64 of each per channel."""
+
+    gain: Tensor
+    centre: Tensor
+    bias: Tensor
+
+    def codes(self, sums: Tensor, grid: Grid) -> Tensor:
+        gain, centre, bias = (v[:, None, None] for v in (self.gain, self.centre, self.bias))
+        return grid.codes((sums - centre) * gain + bias)
+
+    def thresholds(self, grid: Grid, sums: TensorType) -> Threshold:
+        """Bisects `codes` itself, so that no rounding can put a threshold one step off."""
+        signs = torch.where(self.gain < 0, -1, 1)[:, None, None]
+        wanted = torch.arange(grid.low + 1, grid.high + 1)
+        below = torch.where(signs < 0, -sums.high, sums.low).expand(-1, 1, len(wanted)) - 1
+        reached = below + (sums.high - sums.low + 2)
+        while (unsettled := reached - below > 1).any():
+            middle = (below + reached) // 2
+            enough = self.codes((signs * middle).double(), grid) >= wanted
+            reached = torch.where(unsettled & enough, middle, reached)
+            below = torch.where(unsettled & ~enough, middle, below)
+        return Threshold(thresholds=reached[:, 0].numpy(), signs=signs.ravel().numpy(), low=grid.low)
+
+    def rescale(self, grid: Grid) -> Rescale:
+        """Each scale is `SCALE_TERMS` signed powers of two; its error vanishes at `centre`."""
+        gain, centre, bias = self.gain.numpy(), self.centre.numpy(), self.bias.numpy()
+        shift = SCALE_BITS - math.frexp(abs(gain).max() / grid.step)[1]
+        shift = min(max(shift, 0), 32)
+        unit = 2.0**shift / grid.step
+        scales = np.array([_few_powers(scale) for scale in gain * unit], np.int64)
+        offsets = np.floor(bias * unit - centre * scales + 2.0**shift / 2).astype(np.int64)
+        while shift and not (scales & 1).any():
+            scales, offsets, shift = scales >> 1, offsets >> 1, shift - 1
+        return Rescale(scales=scales, offsets=offsets, shift=shift, low=grid.low, high=grid.high)
+
+
+def _few_powers(value: float) -> int:
+    total = 0
+    for _ in range(SCALE_TERMS):
+        if abs(rest := value - total) > 0.5:
+            power = 1 << max(0, math.floor(math.log2(abs(rest) * 4 / 3)))
+            total += power if rest > 0 else -power
+    return total

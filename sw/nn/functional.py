@@ -1,0 +1,74 @@
+"""The adder operation with the gradients of Q-A2NN, as a PyTorch function."""
+
+from typing import Any
+
+import numba
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sw.nn import kernels
+
+WEIGHT_GRADIENT_RMS = 0.2
+
+
+def adder2d(x: Tensor, weight: Tensor, stride: int = 1, padding: int = 0) -> Tensor:
+    """Returns `-sum |x - w|` over each zero-padded window; shapes are those of `conv2d`."""
+    if x.dim() != 4 or x.shape[1] != weight.shape[1]:
+        raise ValueError(f"the input must be (N, {weight.shape[1]}, H, W), not {tuple(x.shape)}")
+    if weight.shape[2] != weight.shape[3] or weight.shape[2] > min(x.shape[2:]) + 2 * padding:
+        raise ValueError(f"the kernel must be square and fit the map, not {tuple(weight.shape)}")
+    return _Adder.apply(x, weight.to(x.dtype), stride, padding)
+
+
+def exact_type(x: Tensor, weight: Tensor, step: float) -> torch.dtype:
+    """The narrower float type in which `adder2d` is exact on these multiples of `step`."""
+    largest = weight[0].numel() * float(x.detach().abs().max() + weight.detach().abs().max()) / step
+    return torch.float32 if largest < 1 << 22 else torch.float64
+
+
+def _nhwc(x: Tensor, padding: int = 0, block: int = 1) -> Tensor:
+    x, widths = x.detach().permute(0, 2, 3, 1), (0, -x.shape[1] % block, *[padding] * 4)
+    return (F.pad(x, widths) if any(widths) else x).contiguous()
+
+
+def _match_torch_threads() -> None:
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool they share.
+        torch.set_num_threads(threads)
+
+
+class _Adder(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.stride, ctx.padding = stride, padding
+        maps, taps = _nhwc(x, padding), _nhwc(weight.permute(2, 0, 3, 1), block=kernels.BLOCK)
+        height, width = ((side - len(taps)) // stride + 1 for side in maps.shape[1:3])
+        out = maps.new_empty(len(x), height, width, taps.shape[3])
+        _match_torch_threads()
+        kernels.distances(maps.numpy(), taps.flatten(1, 2).numpy(), stride, out.numpy())
+        return out[..., : len(weight)].contiguous().permute(0, 3, 1, 2)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor | None, None, None]:
+        (grad,), (x, weight), stride, padding = grads, ctx.saved_tensors, ctx.stride, ctx.padding
+        grad_x = grad_weight = None
+        if ctx.needs_input_grad[0]:
+            maps, taps = _nhwc(x, padding, kernels.BLOCK), _nhwc(weight, block=kernels.BLOCK)
+            blocks = taps.view(*taps.shape[:2], -1, kernels.BLOCK).permute(1, 2, 0, 3).contiguous()
+            out = torch.zeros_like(maps)
+            _match_torch_threads()
+            arrays = maps.numpy(), blocks.numpy(), _nhwc(grad).numpy()
+            kernels.input_gradients(*arrays, stride, out.numpy())
+            channels, height, width = x.shape[1:]
+            grad_x = out[:, padding : padding + height, padding : padding + width, :channels]
+            grad_x = grad_x.permute(0, 3, 1, 2)
+        if ctx.needs_input_grad[1]:
+            # Eq. 3, grad * (x - w), is a convolution's gradient less a rank-one term.
+            grad_weight = torch.nn.grad.conv2d_weight(x, weight.shape, grad, stride, padding)
+            grad_weight -= weight * grad.sum((0, 2, 3))[:, None, None, None]
+            rms = grad_weight.square().mean().sqrt().clamp_min(1e-12)
+            grad_weight *= WEIGHT_GRADIENT_RMS / rms
+        return grad_x, grad_weight, None, None

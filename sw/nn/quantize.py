@@ -1,0 +1,125 @@
+"""Power-of-two grids for activations and weights: the paper's rules and the unsigned scheme."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from sw.recipe import Quantization
+
+RANGE_MOMENTUM = 0.9
+THRESHOLD_BITS = 4
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The real numbers `code * 2**exponent`, for `low <= code <= high`."""
+
+    exponent: int
+    low: int
+    high: int
+
+    @property
+    def step(self) -> float:
+        return 2.0**self.exponent
+
+    @property
+    def takes_thresholds(self) -> bool:
+        return self.high - self.low < 1 << THRESHOLD_BITS
+
+    def codes(self, x: Tensor) -> Tensor:
+        """Rounds to the nearest code, ties to even."""
+        return (x.detach() / self.step).round_().clamp_(self.low, self.high)
+
+    def snap(self, x: Tensor) -> Tensor:
+        """Moves `x` onto the grid; the gradient passes wherever `x` is not clipped."""
+        clipped = nn.functional.hardtanh(x, self.low * self.step, self.high * self.step)
+        return _StraightThrough.apply(clipped, self)
+
+    def snap_weights(self, weight: Tensor) -> Tensor:
+        """As `snap`, but clipped weights keep their gradient, so that they can come back."""
+        return _StraightThrough.apply(weight, self)
+
+
+class _StraightThrough(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: object, x: Tensor, grid: Grid) -> Tensor:
+        return grid.codes(x).mul_(grid.step)
+
+    @staticmethod
+    def backward(ctx: object, *grads: Tensor) -> tuple[Tensor, None]:
+        return grads[0], None
+
+
+def nearest_exponent(magnitude: float, code: int) -> int:
+    """The power of two that best maps `magnitude` to `code` (Eq. 13, 14 and 23)."""
+    return round(math.log2(max(magnitude, 2.0**-20) / code))
+
+
+def weight_grid(weight: Tensor, inputs: Grid, quantization: Quantization) -> Grid:
+    bits = quantization.bits
+    if quantization.scheme == "unsigned":
+        # A weight outside the inputs' range only adds a constant, which the norm removes.
+        coarser = max(0, (inputs.high - inputs.low).bit_length() - bits)
+        low = -(-inputs.low >> coarser)
+        return Grid(inputs.exponent + coarser, low, inputs.high >> coarser)
+    weight, top = weight.detach(), 2 ** (bits - 1) - 1
+    exponent = nearest_exponent(float(weight.abs().max()), top)
+    if quantization.weight_debias and exponent > 0 and bits >= 3:
+        sides = weight[weight > 0], -weight[weight < 0]
+        median = max(float(side.median()) for side in sides if len(side))
+        exponent = nearest_exponent(median, 2 ** (bits - 2) - 1)
+    return Grid(exponent, -top, top)
+
+
+class Quantizer(nn.Module):
+    """Snaps a tensor to a grid that never changes."""
+
+    def __init__(self, grid: Grid):
+        super().__init__()
+        self._grid = grid
+
+    @property
+    def grid(self) -> Grid:
+        return self._grid
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.grid.snap(x)
+
+
+class ReluQuantizer(Quantizer):
+    """A ReLU, then a grid whose scale follows the data.
+
+    The paper's scheme tracks a running maximum and leaves the negative codes unused. The unsigned
+    scheme takes the scale of least squared error from the first batch, and the norm before it
+    then learns to fill that range.
+    """
+
+    peak: Tensor
+
+    def __init__(self, quantization: Quantization):
+        self._unsigned = quantization.scheme == "unsigned"
+        super().__init__(Grid(0, 0, 2 ** (quantization.bits - (not self._unsigned)) - 1))
+        self.register_buffer("peak", torch.zeros(()))
+
+    @property
+    def grid(self) -> Grid:
+        return self._grid_for(float(self.peak))
+
+    def _grid_for(self, peak: float) -> Grid:
+        return Grid(nearest_exponent(peak, self._grid.high), 0, self._grid.high)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            self._observe(x.detach())
+        return self.grid.snap(x)
+
+    def _observe(self, x: Tensor) -> None:
+        if not self._unsigned:
+            self.peak.lerp_(x.max().clamp_min(0), 1 - RANGE_MOMENTUM if self.peak else 1.0)
+        elif not self.peak:
+            x = x.relu()
+            peaks = [float(x.max()) / 2**halvings for halvings in range(-1, 6)]
+            errors = [float((self._grid_for(peak).snap(x) - x).square().sum()) for peak in peaks]
+            self.peak.fill_(peaks[errors.index(min(errors))])

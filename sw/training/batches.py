@@ -1,0 +1,47 @@
+"""Decoded pictures, served in seeded and augmented batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sw.preprocess import Preprocess
+
+Batch = tuple[Tensor, Tensor]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    pixels: np.ndarray
+    labels: np.ndarray
+    preprocess: Preprocess
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def in_order(self, size: int = 128) -> Iterator[Batch]:
+        for start in range(0, len(self), size):
+            yield self._batch(self.pixels[start : start + size], self.labels[start : start + size])
+
+    def steps(self, size: int) -> int:
+        return max(1, len(self) // size)
+
+    def shuffled(self, size: int, seed: Sequence[int], augment: Sequence[str]) -> Iterator[Batch]:
+        """Yields `steps(size)` batches that depend on `seed` alone, so a resumed run repeats."""
+        rng = np.random.default_rng(seed)
+        for chosen in np.array_split(rng.permutation(len(self)), self.steps(size)):
+            pixels = self.pixels[chosen]
+            mirror, turn, transpose = rng.random((3, len(chosen))) < 0.5
+            if "mirror" in augment:
+                pixels[mirror] = pixels[mirror, :, :, ::-1]
+            if "rotate" in augment:
+                pixels[turn] = np.rot90(pixels[turn], 2, (2, 3))
+                if pixels.shape[2] == pixels.shape[3]:
+                    pixels[transpose] = np.rot90(pixels[transpose], 1, (2, 3))
+            yield self._batch(pixels, self.labels[chosen])
+
+    def _batch(self, pixels: np.ndarray, labels: np.ndarray) -> Batch:
+        inputs = torch.from_numpy(self.preprocess.normalize(pixels))
+        return inputs.contiguous(memory_format=torch.channels_last), torch.from_numpy(labels)

@@ -1,0 +1,65 @@
+"""The teacher's loss, and the student's with feature de-biasing (Eq. 24 to 31)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sw.nn.layers import Norm
+from sw.recipe import StudentSchedule
+
+TEMPERATURES = (1.0, 20.0)
+FIRST_TEMPERATURE = 4.0
+
+
+class Supervised(nn.Module):
+    """Cross-entropy of `network`. Its state is all that a checkpoint must hold."""
+
+    def __init__(self, network: nn.Sequential):
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(self.network(inputs), labels)
+
+
+class FeatureDebiased(Supervised):
+    """Adds the distance to the teacher's norm outputs and to its softened class probabilities."""
+
+    def __init__(self, network: nn.Sequential, teacher: nn.Sequential, schedule: StudentSchedule):
+        super().__init__(network)
+        self._schedule = schedule
+        self._teacher = (teacher.eval(),)  # In a tuple, it is neither trained nor saved.
+        low, high = TEMPERATURES
+        self.heat = nn.Parameter(torch.tensor((FIRST_TEMPERATURE - low) / (high - low)).logit())
+
+    def temperature(self) -> Tensor:
+        """Bounded, and with a reversed gradient: descent moves it to where the loss is largest."""
+        low, high = TEMPERATURES
+        return low + (high - low) * torch.sigmoid(2 * self.heat.detach() - self.heat)
+
+    def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        logits, features = _with_features(self.network, inputs)
+        with torch.no_grad():
+            wanted_logits, wanted = _with_features(self._teacher[0], inputs)
+        summed = self._schedule.feature_loss == "sum"
+        intermediate = sum(
+            F.mse_loss(ours, theirs) * (ours[0].numel() if summed else 1)
+            for ours, theirs in zip(features[:-1], wanted[:-1], strict=True)
+        )
+        temperature = self.temperature()
+        ours, theirs = (F.log_softmax(z / temperature, 1) for z in (logits, wanted_logits))
+        last = temperature**2 * F.kl_div(ours, theirs, reduction="batchmean", log_target=True)
+        return F.cross_entropy(logits, labels) + self._schedule.feature_debias * (
+            intermediate + last
+        )
+
+
+def _with_features(network: nn.Sequential, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+    features = []
+    for layer in network:
+        if isinstance(layer, Norm):
+            features.append(layer.real(x))
+            x = layer.activation(features[-1])
+        else:
+            x = layer(x)
+    return x, features

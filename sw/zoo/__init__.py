@@ -1,0 +1,32 @@
+"""The bundled recipes and trained models, and finding either by path or by name."""
+
+from pathlib import Path
+
+from sw.errors import InputError
+
+_HERE = Path(__file__).parent
+
+
+def models() -> dict[str, Path]:
+    return {path.parent.name: path for path in sorted(_HERE.glob("models/*/model.yaml"))}
+
+
+def recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_HERE.glob("recipes/*.yaml"))}
+
+
+def find_model(name: str) -> Path:
+    in_folder = Path(name) / "model.yaml"
+    return in_folder if in_folder.is_file() else _find(name, "model", models())
+
+
+def find_recipe(name: str) -> Path:
+    return _find(name, "recipe", recipes())
+
+
+def _find(name: str, kind: str, bundled: dict[str, Path]) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if path := bundled.get(name.lower().removesuffix(".yaml")):
+        return path
+    raise InputError(f"{name!r} is neither a file nor a bundled {kind} ({', '.join(bundled)})")

@@ -1,0 +1,100 @@
+"""Seeded random graphs whose requantization is calibrated, so that their values do not saturate."""
+
+import numpy as np
+
+from hw.memory import Fabric
+from hw.schedule import Folding
+from sim.frames import extreme_frames
+from sw import golden
+from sw.graph import Graph
+from sw.operators import Adder, GlobalPool, MaxPool, Rescale, TensorType, Threshold
+
+
+def random_frames(rng, tensor, count):
+    return rng.integers(tensor.low, tensor.high + 1, (count, *tensor.shape))
+
+
+def frames_for(rng, tensor, count=2):
+    return np.concatenate([random_frames(rng, tensor, count), extreme_frames(tensor)])
+
+
+def random_window(rng, x, largest=3):
+    kernel = int(rng.integers(1, largest + 1))
+    padding = tuple(int(p) for p in rng.integers(0, kernel, 4))
+    if kernel > min(x.height + sum(padding[::2]), x.width + sum(padding[1::2])):
+        return 1, 1, (0, 0, 0, 0)
+    return kernel, int(rng.choice([1, 1, 2, 3])), padding
+
+
+def random_adder(rng, x, filters, bits=None, shift=None, window=None):
+    """A positive `shift` moves the weights, a negative one the input."""
+    bits = bits or int(rng.integers(2, 7))
+    shift = int(rng.choice([-2, -1, 0, 0, 0, 1, 2])) if shift is None else shift
+    kernel, stride, padding = window or random_window(rng, x)
+    low = 0 if x.low == 0 and rng.random() < 0.6 else -(1 << bits - 1)
+    return Adder(
+        weights=rng.integers(low, low + (1 << bits), (filters, x.channels, kernel, kernel)),
+        weight_bits=bits, stride=stride, padding=padding,
+        input_shift=max(0, -shift), weight_shift=max(0, shift),
+    )  # fmt: skip
+
+
+def random_requantization(rng, graph, kind=None, bits=None):
+    values = golden.run(graph, random_frames(rng, graph.input, 12))
+    values = values.swapaxes(0, 1).reshape(values.shape[1], -1)
+    signs = rng.choice([1, -1] if rng.random() < 0.5 else [1], len(values))
+    count = (1 << bits) - 1 if bits else int(rng.choice([1, 2, 3, 7, 12, 15, 15]))
+    low = 0 if bits else int(rng.choice([0, 0, -(count // 2)]))
+    if (kind or rng.choice(["threshold", "rescale"])) == "threshold":
+        shares = (np.arange(count) + 1) / (count + 1)
+        levels = np.quantile(values * signs[:, None], shares, axis=1).T.round().astype(int)
+        return Threshold(thresholds=levels, signs=signs, low=low)
+    shift = 8
+    scales = signs * np.rint((count << shift) / (4 * values.std(1) + 1)).astype(int)
+    offsets = ((2 * low + count + 1) << shift - 1) - np.rint(scales * values.mean(1)).astype(int)
+    return Rescale(scales=scales, offsets=offsets, shift=shift, low=low, high=low + count)
+
+
+def random_graph(rng, layers=2):
+    bits = int(rng.integers(2, 9))
+    low = int(rng.choice([0, -(1 << bits - 1) + 1, -3]))
+    channels, height, width = (int(n) for n in rng.integers(1, 8, 3))
+    graph = Graph(TensorType(channels, height, width, low, low + (1 << bits) - 1))
+    for number in range(layers):
+        kind, x = rng.choice(["adder", "adder", "adder", "pool", "global"]), graph.output
+        if kind == "adder":
+            graph.append(f"adder{number}", random_adder(rng, x, int(rng.integers(1, 8))))
+        elif kind == "pool":
+            kernel, stride, padding = random_window(rng, x)
+            graph.append(f"pool{number}", MaxPool(kernel=kernel, stride=stride, padding=padding))
+        else:
+            graph.append(f"global{number}", GlobalPool(mode=rng.choice(["sum", "max"]).item()))
+        wide = graph.output.bits > 8 or not graph.output.low <= 0 <= graph.output.high
+        for extra in range(int(rng.choice([0, 1, 1, 1, 1, 2])) or int(wide and number < layers - 1)):
+            graph.append(f"norm{number}_{extra}", random_requantization(rng, graph))
+    return graph
+
+
+def random_stage(rng, block, family):
+    """Any legal folding, whether or not a planner would choose it."""
+    fabric = Fabric(family, rng.choice([0, 1000]))
+    while True:
+        taps = int(rng.integers(1, block.source.channels + 2))
+        outputs, rounds, pixels = (int(n) for n in rng.integers(1, 4, 3))
+        folding = Folding(outputs * rounds, taps, pixels, outputs)
+        if block.weights is None:
+            folding = Folding(taps, taps, 1, taps)
+        stage = block.stage(folding, fabric)
+        if folding.drain <= stage.schedules[0].block_steps:
+            return stage
+
+
+def tiny_classifier(seed=0):
+    rng = np.random.default_rng(seed)
+    graph = Graph(TensorType(3, 6, 6, -96, 159))
+    graph.append("first", random_adder(rng, graph.output, 4, 4, 4, (3, 1, (1, 1, 1, 1))))
+    graph.append("first_norm", random_requantization(rng, graph, "threshold", 4))
+    graph.append("pool", GlobalPool(mode="max"))
+    graph.append("classifier", random_adder(rng, graph.output, 3, 4, 0, (1, 1, (0, 0, 0, 0))))
+    graph.append("scores", random_requantization(rng, graph, "rescale", 12))
+    return graph
