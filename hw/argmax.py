@@ -19,31 +19,39 @@ class ArgMax(wiring.Component):
     A pixel's last beat so carries its label. Ties go to the lowest channel.
     """
 
-    latency = 1
+    latency = 2
 
     def __init__(self, bits: int, channels: int):
         self._channels = channels
         super().__init__({"i": In(beats(bits)), "o": Out(beats(bits + label_bits(channels)))})
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
-        taken = self.i.valid & self.i.ready
+        m, advance = Module(), self.o.ready | ~self.o.valid
+        taken = self.i.valid & advance
         loop = Odometer(m, taken, [self._channels])
-        score, best = (Signal.like(self.i.payload, reset_less=True) for _ in range(2))
-        label, first = Signal(label_bits(self._channels), reset_less=True), Signal(init=1)
-        m.d.comb += [
-            self.i.ready.eq(self.o.ready | ~self.o.valid),
-            self.o.payload.eq(Cat(score, label)),
-        ]
-        with m.If(self.i.ready):
-            m.d.sync += [self.o.valid.eq(self.i.valid), score.eq(self.i.payload)]
+        score, best, shown = (Signal.like(self.i.payload, reset_less=True) for _ in range(3))
+        channel, label = (Signal(label_bits(self._channels), reset_less=True) for _ in range(2))
+        over_last, over_best, first, second = (Signal(reset_less=True) for _ in range(4))
+        held, starting = Signal(), Signal(init=1)
+        m.d.comb += [self.i.ready.eq(advance), self.o.payload.eq(Cat(shown, label))]
+        # `best` may not have seen the score before this one yet, so that is compared as well.
+        with m.If(advance):
+            m.d.sync += [
+                over_last.eq(self.i.payload > score),
+                over_best.eq(self.i.payload > best),
+                channel.eq(loop.index[0]),
+                held.eq(self.i.valid),
+                shown.eq(score),
+                self.o.valid.eq(held),
+            ]
         with m.If(taken):
-            m.d.sync += first.eq(loop.last[0])
-            with m.If(first | (self.i.payload > best)):
-                m.d.sync += [best.eq(self.i.payload), label.eq(loop.index[0])]
+            m.d.sync += [score.eq(self.i.payload), starting.eq(loop.last[0])]
+            m.d.sync += [first.eq(starting), second.eq(first)]
+        with m.If(advance & held & (first | (over_last & (second | over_best)))):
+            m.d.sync += [best.eq(score), label.eq(channel)]
         return m
 
 
 def argmax_cost(bits: int, channels: int) -> Cost:
-    own = Cost(lut=bits + 10, ff=2 * bits + label_bits(channels) + 2)
+    own = Cost(lut=2 * bits + 16, ff=3 * bits + 2 * label_bits(channels) + 7)
     return own + odometer_cost([channels])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, ResetSignal
+from amaranth import Cat, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -13,7 +13,6 @@ from hw.pipeline import fields
 from hw.stage import StageSpec
 from hw.streams import Repack, SkidBuffer, beats, chain, repack_cost, skid_cost
 
-RESET_CYCLES = 4
 
 
 def _joint(source: StageSpec, lanes: int) -> tuple[int, int, int, int]:
@@ -23,8 +22,8 @@ def _joint(source: StageSpec, lanes: int) -> tuple[int, int, int, int]:
 class Core(wiring.Component):
     """Frames stream into `i` back to back; `o` has one score a beat, with `ArgMax`'s label.
 
-    For benches, `probe_taken` and `probe_words` show what leaves each stage. Each stage has its
-    own copy of the reset, so hold that for `RESET_CYCLES`.
+    For benches, `probe_taken` and `probe_words` show what leaves each stage. It powers up
+    in its reset state, so the reset may be tied low.
     """
 
     def __init__(self, stages: Sequence[StageSpec]):
@@ -39,24 +38,12 @@ class Core(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, outputs = Module(), []
-        source, lanes = wiring.flipped(self.i), [s.folding.taps for s in self.stages[1:]] + [1]
-        for number, spec in enumerate(self.stages):
-            parts: dict[str, wiring.Component] = {}
-            if number == 0:
-                parts["inlet"] = SkidBuffer(len(self.i.payload))
-            parts[f"stage{number}"] = stage = spec.build()
-            parts[f"repack{number}"] = Repack(*_joint(spec, lanes[number]))
-            if spec is self.stages[-1]:
-                parts["argmax"] = ArgMax(spec.output_bits, spec.sweeps[0].out_channels)
-            domain = ClockDomain(f"stage{number}")
-            m.domains += domain
-            m.d.comb += [
-                domain.clk.eq(ClockSignal()),
-                domain.rst.eq(spec.fabric.family.copy(m, ResetSignal())),
-            ]
-            renamed = {name: DomainRenamer(domain.name)(part) for name, part in parts.items()}
-            source = chain(m, source, **renamed)
-            outputs.append(stage.o)
+        source = chain(m, wiring.flipped(self.i), inlet=SkidBuffer(len(self.i.payload)))
+        sinks = [spec.folding.taps for spec in self.stages[1:]] + [1]
+        for number, (spec, lanes) in enumerate(zip(self.stages, sinks, strict=True)):
+            outputs.append(chain(m, source, **{f"stage{number}": spec.build()}))
+            source = chain(m, outputs[-1], **{f"repack{number}": Repack(*_joint(spec, lanes))})
+        source = chain(m, source, argmax=ArgMax(spec.output_bits, spec.sweeps[0].out_channels))
         wiring.connect(m, source, wiring.flipped(self.o))
         m.d.comb += self.probe_taken.eq(Cat(*(o.valid & o.ready for o in outputs)))
         for word, output in zip(fields(self.probe_words, self.probe_bits), outputs, strict=True):

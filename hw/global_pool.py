@@ -78,9 +78,9 @@ class GlobalPool(Stage):
 
     def _admit(self, m: Module, outlet: Outlet, taken: Value, frame_end: Value) -> None:
         """A frame comes in once the outlet has room for its result."""
-        claim, waiting, admitted = Signal(init=1), Signal(), Signal()
+        claim, waiting, admitted = Signal(), Signal(), Signal()
         m.d.sync += [
-            claim.eq(frame_end),
+            claim.eq(self._woken(m) | frame_end),
             waiting.eq(pulse(m, claim) | (waiting & ~outlet.room)),
             admitted.eq((waiting & outlet.room) | (admitted & ~frame_end)),
         ]

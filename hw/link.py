@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import crc, wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
@@ -15,7 +15,6 @@ from hw.pipeline import ceil_div, fields
 from hw.streams import Repack, beats
 from hw.uart import Receiver, Transmitter
 
-RESET_CYCLES = 15
 
 
 @dataclass(frozen=True)
@@ -56,37 +55,14 @@ def link_cost(word_bits: int) -> Cost:
 class Link(wiring.Component):
     """Feeds a frame's bytes to `o`, then answers with the scores from `i`, the label and a CRC.
 
-    A frame that breaks off is forgotten after `timeout_cycles`, and `abort` resets the core.
+    After `timeout_cycles` without a byte, it finishes a broken frame with zeros. That brings the
+    core back to a frame's start, and the CRC tells the host to send again.
     """
 
     def __init__(self, spec: LinkSpec):
         self._spec = spec
         super().__init__({
-            "rx": In(1, init=1), "tx": Out(1, init=1), "abort": Out(1),
-            "o": Out(beats(spec.bits * spec.lanes)), "i": In(beats(spec.result_bits)),
-        })  # fmt: skip
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.submodules.exchange = exchange = ResetInserter(self.abort)(_Exchange(self._spec))
-        wiring.connect(m, exchange.o, wiring.flipped(self.o))
-        wiring.connect(m, wiring.flipped(self.i), exchange.i)
-        idle = Signal(range(self._spec.timeout_cycles + RESET_CYCLES + 1))
-        expired = idle >= self._spec.timeout_cycles
-        over = idle == self._spec.timeout_cycles + RESET_CYCLES
-        m.d.sync += [
-            idle.eq(Mux((exchange.starved | expired) & ~over, idle + 1, 0)),
-            self.abort.eq(expired),
-        ]
-        m.d.comb += [exchange.rx.eq(self.rx), self.tx.eq(exchange.tx)]
-        return m
-
-
-class _Exchange(wiring.Component):
-    def __init__(self, spec: LinkSpec):
-        self._spec = spec
-        super().__init__({
-            "rx": In(1, init=1), "tx": Out(1, init=1), "starved": Out(1),
+            "rx": In(1, init=1), "tx": Out(1, init=1),
             "o": Out(beats(spec.bits * spec.lanes)), "i": In(beats(spec.result_bits)),
         })  # fmt: skip
 
@@ -108,7 +84,12 @@ class _Exchange(wiring.Component):
         ]
 
         replying, begun, owed = Signal(), Signal(), Signal(range(spec.window // spec.credit + 2))
-        taken = self._feed(m, fifo, ~replying)
+        idle, filling = Signal(range(spec.timeout_cycles + 1)), Signal()
+        m.d.sync += idle.eq(Mux(begun & ~fifo.r_rdy, idle + 1, 0))
+        m.d.sync += filling.eq(begun & (filling | (idle == spec.timeout_cycles)))
+        incoming = Mux(filling, 0, fifo.r_data)
+        taken = self._feed(m, incoming, ~replying & (fifo.r_rdy | filling))
+        m.d.comb += fifo.r_en.eq(taken & ~filling)
         frame_end = Odometer(m, taken, [spec.frame_bytes]).carry[-1]
         with m.If(taken):
             m.d.sync += [begun.eq(~frame_end), replying.eq(frame_end)]
@@ -128,21 +109,19 @@ class _Exchange(wiring.Component):
             transmitter.i.payload.eq(Mux(owed.any(), spec.credit_byte, byte)),
             check.start.eq(reply_end),
             check.valid.eq(taken | checked),
-            check.data.eq(Mux(replying, byte, fifo.r_data)),
-            self.starved.eq(begun & ~fifo.r_rdy),
+            check.data.eq(Mux(replying, byte, incoming)),
         ]
         return m
 
-    def _feed(self, m: Module, fifo: SyncFIFOBuffered, open_: Value) -> Value:
+    def _feed(self, m: Module, byte: Value, valid: Value) -> Value:
         """Joins bytes into codes and codes into beats. Returns whether a byte was taken."""
         spec = self._spec
         m.submodules.codes = codes = Repack(8, spec.code_bytes, 1, spec.code_bytes)
         m.submodules.words = words = Repack(spec.bits, spec.channels, 1, spec.lanes)
         wiring.connect(m, words.o, wiring.flipped(self.o))
         m.d.comb += [
-            codes.i.valid.eq(fifo.r_rdy & open_),
-            codes.i.payload.eq(fifo.r_data),
-            fifo.r_en.eq(codes.i.ready & open_),
+            codes.i.valid.eq(valid),
+            codes.i.payload.eq(byte),
             words.i.valid.eq(codes.o.valid),
             words.i.payload.eq(codes.o.payload),
             codes.o.ready.eq(words.i.ready),

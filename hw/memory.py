@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from amaranth import Const, Module, Signal, Value
+from amaranth import Array, Const, Module, Signal, Value
 
 from hw.cost import Cost
 from hw.families.portable import Portable, RamPorts
@@ -13,7 +13,9 @@ from hw.pipeline import ceil_div, delay
 BLOCK_LATENCY = 2
 # Deeper ones need a read multiplexer too slow for one cycle.
 DEEPEST_LUT_RAM = 64
-DEEPEST_LUT_ROM = 512
+DEEPEST_LUT_ROM = 256
+# A LUT ROM deeper than this is read in two cycles: all its pages, then the choice among them.
+DEEPEST_FLAT_ROM, PAGE_BITS = 64, 5
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Fabric:
         return _luts(depth, bits, writable) >= self.block_worth * blocks
 
     def latency(self, depth: int, bits: int, writable: bool) -> int:
-        return BLOCK_LATENCY if self.in_blocks(depth, bits, writable) else 1
+        return 2 if depth > DEEPEST_FLAT_ROM or self.in_blocks(depth, bits, writable) else 1
 
     def cost(self, depth: int, bits: int, writable: bool) -> Cost:
         if not self.in_blocks(depth, bits, writable):
-            return Cost(lut=_luts(depth, bits, writable), ff=bits if depth > 1 else 0)
+            return Cost(lut=_luts(depth, bits, writable), ff=bits * _registers(depth))
         blocks = self.family.blocks(depth, bits)
         return Cost(bram=blocks) if blocks else Cost(lut=math.inf)
 
@@ -63,6 +65,10 @@ class Fabric:
             return Const(words[0], bits)
         data = Signal(bits, reset_less=True)
         address = self._aligned(m, address, len(words), bits, False, latency)
+        if len(words) > DEEPEST_FLAT_ROM and not self.in_blocks(len(words), bits, False):
+            size, logic = 1 << PAGE_BITS, Fabric(self.family, math.inf)
+            pages = [logic.rom(m, words[n : n + size], bits, address) for n in range(0, len(words), size)]
+            return delay(m, Array(pages)[delay(m, address[PAGE_BITS:])])
         ports = RamPorts(Const(0), Const(0), Const(0, bits), Const(1), address, data)
         return self._build(m, ports, len(words), words, writable=False)
 
@@ -80,6 +86,10 @@ class Fabric:
             return ports.read_data
         style = {"ram_style": "distributed" if writable else "logic"}
         return self.family.logic_ram(m, ports, depth, init, style)
+
+
+def _registers(depth: int) -> int:
+    return 1 + ceil_div(depth, 1 << PAGE_BITS) if depth > DEEPEST_FLAT_ROM else int(depth > 1)
 
 
 def _luts(depth: int, bits: int, writable: bool) -> float:

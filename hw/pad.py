@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,17 +10,17 @@ from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.pipeline import pack
 from hw.schedule import PassTable, Schedule
-from hw.streams import beats
+from hw.streams import SkidBuffer, beats
 
 
 class Pad(wiring.Component):
     """Offers one word a cycle while there is `room`, and drops rows that no window reaches.
 
-    With several passes it takes one map after each `start`, and is `busy` until that ends.
+    It begins at `start`. With several passes it then takes one map, and is `busy` until that ends.
     """
 
     def __init__(self, table: PassTable, bits: int):
-        self._table, self._bits = table, bits
+        self._table, self._bits, self._walking = table, bits, Signal()
         word = bits * table.folding.taps
         super().__init__({
             "i": In(beats(word)), "start": In(1), "room": In(1),
@@ -28,10 +28,28 @@ class Pad(wiring.Component):
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
-        m, table, each = Module(), self._table, self._table.each
-        step = Signal()
+        m = Module()
+        # The position runs ahead of the data, so that the handshake depends on three registers.
+        m.submodules.ahead = ahead = SkidBuffer(3)
+        inside, wanted, last_word = self._walk(m, ahead.i.valid & ahead.i.ready)
+        m.d.comb += [ahead.i.valid.eq(self._walking), ahead.i.payload.eq(Cat(inside, wanted, last_word))]
+        inside, wanted, last_word = ahead.o.payload
+        m.d.comb += [
+            ahead.o.ready.eq(self.room & (self.i.valid | ~inside)),
+            self.i.ready.eq(self.room & ahead.o.valid & inside),
+            self.write.eq(ahead.o.valid & ahead.o.ready & wanted),
+            self.word.eq(Mux(inside, self.i.payload, self._filler(m, last_word))),
+            self.busy.eq(self._walking | ahead.o.valid),
+        ]
+        return m
+
+    def _walk(self, m: Module, step: Value) -> tuple[Value, Value, Value]:
+        """Whether a word is inside the map, whether a window reads it, and if it ends a pixel."""
+        table, each = self._table, self._table.each
         rows, columns = each(lambda s: s.rows), each(lambda s: s.columns)
         position = Odometer(m, step, [each(lambda s: s.pixel_words), columns, rows], table)
+        finished = position.carry[-1] if table.passes > 1 else Const(0)
+        m.d.sync += self._walking.eq(self.start | (self._walking & ~finished))
         top, left = each(lambda s: s.sweep.padding[:2]).T
         inside = (
             position.reached(1, left, columns)
@@ -39,16 +57,7 @@ class Pad(wiring.Component):
             & position.reached(2, top, rows)
             & ~position.reached(2, top + each(lambda s: s.sweep.height), rows)
         )
-        if table.passes > 1:
-            m.d.sync += self.busy.eq(self.start | (self.busy & ~position.carry[-1]))
-        running = self.room & (self.busy if table.passes > 1 else Const(1))
-        m.d.comb += [
-            step.eq(running & (self.i.valid | ~inside)),
-            self.i.ready.eq(running & inside),
-            self.write.eq(step & ~position.reached(2, each(lambda s: s.used_rows), rows)),
-            self.word.eq(Mux(inside, self.i.payload, self._filler(m, position.last[0]))),
-        ]
-        return m
+        return inside, ~position.reached(2, each(lambda s: s.used_rows), rows), position.last[0]
 
     def _filler(self, m: Module, last_word: Value) -> Value:
         taps, schedules = self._table.folding.taps, self._table.schedules
@@ -59,8 +68,8 @@ class Pad(wiring.Component):
         return Mux(last_word, last, full)
 
 
-def pad_cost(schedules: Sequence[Schedule]) -> Cost:
+def pad_cost(schedules: Sequence[Schedule], bits: int) -> Cost:
     s = max(schedules, key=lambda s: s.rows * s.row_words)
     if s.used_rows == s.rows == s.sweep.height and s.columns == s.sweep.width:
-        return Cost(lut=2)
-    return odometer_cost([s.pixel_words, s.columns, s.rows]) + Cost(lut=18, ff=4)
+        return Cost(lut=8, ff=5)
+    return odometer_cost([s.pixel_words, s.columns, s.rows]) + Cost(24 + bits * s.folding.taps, 12)

@@ -86,7 +86,8 @@ class Stage(wiring.Component):
 
     With one pass, frames overlap and every number is a constant. With several, they run in turn,
     round and round: each takes its whole input map from `i`, and its weights from `w` if there
-    is such a port.
+    is such a port. Until its first input no control register moves, so a clock that is still
+    settling does no harm.
     """
 
     def __init__(self, spec: StageSpec):
@@ -165,9 +166,15 @@ class Stage(wiring.Component):
         self, m: Module, loaded: Value, written: Value, filling: Value, pass_end: Signal
     ) -> Value:
         """Returns the pulse that starts a pass; a single pass starts once and never ends."""
-        due, ending = Signal(init=1), Signal()
-        m.d.sync += due.eq(pulse(m, pass_end) | (due & ~loaded))
+        due, ending = Signal(), Signal()
+        m.d.sync += due.eq(self._woken(m) | pulse(m, pass_end) | (due & ~loaded))
         if self.table.passes > 1:
             m.d.sync += [ending.eq(written | (ending & filling)), pass_end.eq(ending & ~filling)]
             m.d.comb += self.table.index.eq(Odometer(m, pass_end, [self.table.passes]).index[0])
         return pulse(m, due & loaded)
+
+    def _woken(self, m: Module) -> Value:
+        """High once, when the first beat is offered."""
+        awake = Signal()
+        m.d.sync += awake.eq(awake | self.i.valid)
+        return awake & ~pulse(m, awake)

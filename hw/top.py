@@ -1,7 +1,7 @@
 """Everything on the chip around the core: clocks, reset and the host link."""
 
 from amaranth import (
-    ClockDomain, ClockSignal, DomainRenamer, Elaboratable, Instance, Module, ResetSignal, Signal,
+    ClockDomain, ClockSignal, DomainRenamer, Elaboratable, Instance, Module, Mux, ResetSignal, Signal,
 )  # fmt: skip
 from amaranth.build import Platform
 from amaranth.lib import io, wiring
@@ -31,36 +31,33 @@ class Shell(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.domains.board = ClockDomain(reset_less=True)
-        m.domains += [ClockDomain("link"), ClockDomain("slow"), ClockDomain("core")]
+        m.domains += [ClockDomain(name, reset_less=True) for name in ("board", "core")]
+        m.domains.link = ClockDomain()
         m.submodules.link = link = DomainRenamer("link")(Link(self._spec))
 
-        # Every register starts at zero after configuration, so `running` begins low.
+        # The link is reset until the PLL has settled. The core starts in its reset state and stays
+        # there until the link feeds it, which spares it a reset net.
         locked, running, waited = Signal(), Signal(), Signal(range(POWER_UP_CYCLES + 1))
         m.submodules.lock = FFSynchronizer(self.locked, locked, o_domain="board")
-        m.d.board += running.eq(locked & (waited == POWER_UP_CYCLES))
-        with m.If(~locked):
-            m.d.board += waited.eq(0)
-        with m.Elif(waited != POWER_UP_CYCLES):
-            m.d.board += waited.eq(waited + 1)
-        stopped = Signal(init=1)
-        m.d.board += stopped.eq(~running | link.abort)
-        m.submodules.reset = FFSynchronizer(stopped, ResetSignal("core"), o_domain="core", init=1)
-        m.d.comb += [ClockSignal(name).eq(self.board_clock) for name in ("board", "link", "slow")]
+        m.d.board += [
+            waited.eq(Mux(locked, waited + 1, 0)),
+            running.eq(running | (waited == POWER_UP_CYCLES)),
+        ]
         m.d.comb += [
+            ClockSignal("board").eq(self.board_clock),
+            ClockSignal("link").eq(self.board_clock),
             ClockSignal("core").eq(self.core_clock),
             ResetSignal("link").eq(~running),
-            ResetSignal("slow").eq(stopped),
             link.rx.eq(self.rx),
             self.tx.eq(link.tx),
         ]
 
-        m.submodules.inward = inward = Crossing(len(link.o.payload), "slow", "core")
-        m.submodules.outward = outward = Crossing(len(link.i.payload), "core", "slow")
+        m.submodules.inward = inward = Crossing(len(link.o.payload), "board", "core")
+        m.submodules.outward = outward = Crossing(len(link.i.payload), "core", "board")
         wiring.connect(m, link.o, inward.i)
         wiring.connect(m, outward.o, link.i)
         m.submodules.core = Instance(
-            CORE_MODULE, i_clk=ClockSignal("core"), i_rst=ResetSignal("core"),
+            CORE_MODULE, i_clk=ClockSignal("core"), i_rst=0,
             i_i__valid=inward.o.valid, o_i__ready=inward.o.ready, i_i__payload=inward.o.payload,
             o_o__valid=outward.i.valid, i_o__ready=outward.i.ready, o_o__payload=outward.i.payload,
         )  # fmt: skip

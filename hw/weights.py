@@ -66,7 +66,7 @@ class WeightBuffer(wiring.Component):
         m.d.comb += loading.index.eq(Odometer(m, full, [loading.passes]).index[0])
         m.d.sync += [filling.eq(filling ^ full), reading.eq(reading ^ self.pass_end)]
         free = solvent(m, FIXED, 1, 2, [(self.pass_end, 1)], spend=full)
-        settling = pulse(m, full) | ~pulse(m, Signal(init=1))  # The next pass's size is looked up.
+        settling = ~pulse(m, ~full)  # While the next pass's size is looked up.
         m.d.comb += [
             self.i.ready.eq(free & ~settling),
             self.loaded.eq(solvent(m, FIXED, -1, 2, [(full, 1)], spend=self.pass_end)),

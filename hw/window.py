@@ -59,15 +59,16 @@ class Window(wiring.Component):
         stride_words = each(lambda s: s.sweep.stride * s.row_words)
         limit = self._depth + int(stride_words.max())
 
-        # A word is free once its last read has left the address pipeline.
-        row_read, frame_read = pulse(m, row_end, 2), delay(m, last_row, 2)
-        freed = [(row_read & frame_read, kernel_words), (row_read, stride_words)]
-        room = solvent(m, table, self._depth - 1, limit, freed, spend=pad.write)
-        m.d.comb += [pad.room.eq(room), pad.start.eq(self.start), self.filling.eq(pad.busy)]
-
         bits = (self._depth - 1).bit_length()
         write = Write(pulse(m, pad.write), Signal(bits), delay(m, pad.word))
         m.d.sync += write.address.eq(write.address + write.enable)
+
+        # A word is free once its last read has left the address pipeline. Writes are counted a
+        # cycle late, so one word is kept in hand.
+        row_read, frame_read = pulse(m, row_end, 2), delay(m, last_row, 2)
+        freed = [(row_read & frame_read, kernel_words), (row_read, stride_words)]
+        room = solvent(m, table, self._depth - 2, limit, freed, spend=write.enable)
+        m.d.comb += [pad.room.eq(room), pad.start.eq(self.start), self.filling.eq(pad.busy)]
 
         # As a group begins it claims for the next; `start` claims for a pass's first.
         begun = Signal()
@@ -116,4 +117,4 @@ def window_cost(schedules: Sequence[Schedule], bits: int, fabric: Fabric) -> Cos
     counts = [max(column) for column in zip(*(s.counts for s in schedules), strict=True)]
     bank = fabric.cost(depth, word, True) + Cost(lut=address, ff=address)
     control = Cost(lut=16, ff=word + address + 10) + balance_cost(depth) * 2
-    return pad_cost(schedules) + odometer_cost(counts, address) + control + bank * folding.pixels
+    return pad_cost(schedules, bits) + odometer_cost(counts, address) + control + bank * folding.pixels

@@ -1,6 +1,5 @@
 """The host's end of the link: sends frames to a board and checks its answers."""
 
-import time
 from typing import Protocol
 
 import numpy as np
@@ -11,18 +10,21 @@ from sw.errors import InputError, ToolError
 from sw.model import Model
 
 ATTEMPTS = 3
-ANSWER_SECONDS = 3.0
+# Well past the time in which a board gives up on a broken frame.
+QUIET_SECONDS = 4 * protocol.TIMEOUT_SECONDS
+SLOWEST_OPERATIONS_PER_SECOND = 50e6
 
 
 class Port(Protocol):
     def write(self, data: bytes, /) -> int | None: ...
     def read(self, size: int, /) -> bytes: ...
-    def reset_input_buffer(self) -> None: ...
 
 
-def open_port(name: str, baud: int) -> serial.Serial:
+def open_port(model: Model, name: str, baud: int) -> serial.Serial:
+    operations = sum(map(model.graph.operations, model.graph.nodes))
+    seconds = QUIET_SECONDS + operations / SLOWEST_OPERATIONS_PER_SECOND
     try:
-        return serial.Serial(name, baud, timeout=ANSWER_SECONDS, exclusive=True)
+        return serial.Serial(name, baud, timeout=seconds, write_timeout=seconds, exclusive=True)
     except (serial.SerialException, ValueError) as error:
         raise InputError(f"--on takes golden, sim or a serial port: {error}") from None
 
@@ -31,11 +33,13 @@ def classify(model: Model, port: Port, frame: np.ndarray) -> np.ndarray:
     """The board's CHW output for one frame of input integers."""
     sent = protocol.request(model, frame)
     for _ in range(ATTEMPTS):
-        reply = _exchange(port, sent, protocol.reply_bytes(model))
+        try:
+            reply = _exchange(port, sent, protocol.reply_bytes(model))
+        except serial.SerialException as error:
+            raise ToolError(f"the serial port failed: {error}") from None
         if (output := protocol.parse_reply(model, sent, reply)) is not None:
             return output
-        time.sleep(2 * protocol.FORGET_SECONDS)
-        port.reset_input_buffer()
+        port.read(1 << 20)  # Waits out the time-out, and drops whatever else comes.
     if reply:
         raise ToolError("the board's answers fail their check: it holds another model, or the line is bad")
     raise ToolError("the board does not answer: load this model's bitstream, and check the port")

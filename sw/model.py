@@ -56,6 +56,12 @@ class Model:
             raise InputError("this model has no preprocessing for pictures; give it .npy files")
         return self.quantize(self.preprocess.normalize(pixels))
 
+    def labels(self, outputs: np.ndarray) -> np.ndarray:
+        """Each frame's best class; ties go to the lowest."""
+        if self.graph.output.pixels > 1:
+            raise InputError(f"the model gives a {self.graph.output.shape} map, not class scores")
+        return outputs[:, :, 0, 0].argmax(1)
+
     def fingerprint(self) -> bytes:
         """Differs between any two graphs that may compute different things."""
         digest = hashlib.sha256(repr(self.graph.input).encode())

@@ -77,7 +77,7 @@ def random_graph(rng, layers=2):
 
 def random_stage(rng, block, family):
     """Any legal folding, whether or not a planner would choose it."""
-    fabric = Fabric(family, rng.choice([0, 1000]))
+    fabric = Fabric(family, int(rng.choice([0, 1000])))
     while True:
         taps = int(rng.integers(1, block.source.channels + 2))
         outputs, rounds, pixels = (int(n) for n in rng.integers(1, 4, 3))
@@ -89,9 +89,9 @@ def random_stage(rng, block, family):
             return stage
 
 
-def tiny_classifier(seed=0):
+def tiny_classifier(seed=0, source=(3, 6, 6, -96, 159)):
     rng = np.random.default_rng(seed)
-    graph = Graph(TensorType(3, 6, 6, -96, 159))
+    graph = Graph(TensorType(*source))
     graph.append("first", random_adder(rng, graph.output, 4, 4, 4, (3, 1, (1, 1, 1, 1))))
     graph.append("first_norm", random_requantization(rng, graph, "threshold", 4))
     graph.append("pool", GlobalPool(mode="max"))

@@ -22,6 +22,7 @@ class Requantizer(ABC):
     """Per-channel constants for every pass's channels in turn; codes have `bits` bits."""
 
     bits: int
+    uniform: bool  # Every channel has the same constants.
 
     @abstractmethod
     def latency(self, words: int, fabric: Fabric) -> int:
@@ -60,6 +61,8 @@ class Epilogue(wiring.Component):
         index = Odometer(m, self.valid, [table.folding.pixels, counts], table).index[1]
         word = delay(m, index + table.value(m, counts.cumsum() - counts))
         channels, codes = self._channels(), []
+        if _stored_words(self._requantizer, table.schedules) == 1:
+            channels, word = channels[:1], Cat()
         values = delay(m, self.values, FETCH_LATENCY - self._lead)
         for lane, value in enumerate(fields(values, self._shape.width)):
             value = value.as_signed() if self._shape.signed else value
@@ -78,12 +81,17 @@ class Epilogue(wiring.Component):
         return np.concatenate(rows)
 
 
+def _stored_words(requantizer: Requantizer, schedules: Sequence[Schedule]) -> int:
+    full = all(s.sweep.out_channels % s.folding.filters == 0 for s in schedules)
+    return 1 if requantizer.uniform and full else sum(s.drained_words for s in schedules)
+
+
 def epilogue_latency(requantizer: Requantizer, schedules: Sequence[Schedule], fabric: Fabric) -> int:
-    return FETCH_LATENCY + requantizer.latency(sum(s.drained_words for s in schedules), fabric)
+    return FETCH_LATENCY + requantizer.latency(_stored_words(requantizer, schedules), fabric)
 
 
 def epilogue_cost(requantizer: Requantizer, schedules: Sequence[Schedule], fabric: Fabric) -> Cost:
-    words, folding = sum(s.drained_words for s in schedules), schedules[0].folding
+    words, folding = _stored_words(requantizer, schedules), schedules[0].folding
     delays = Cost(ff=epilogue_latency(requantizer, schedules, fabric) * words.bit_length())
     lanes = requantizer.cost(words, fabric) * folding.outputs
     return odometer_cost([folding.pixels, words]) + delays + lanes

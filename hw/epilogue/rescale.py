@@ -36,6 +36,7 @@ class Rescale(Requantizer):
 
     def __init__(self, scales: np.ndarray, offsets: np.ndarray, shift: int, top: int, values: range):
         self.bits, self._shift, self._top = max(1, top.bit_length()), shift, top
+        self.uniform = len(set(scales)) == len(set(offsets)) == 1
         # The last channel is the one that gives 0.
         scales, offsets = np.append(scales, 0), np.append(offsets, 0)
         powers = [signed_powers(int(scale)) for scale in scales]

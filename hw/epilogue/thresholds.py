@@ -32,10 +32,13 @@ class Thresholds(Requantizer):
             self._steps.append(before - tested)
             before = tested.repeat(2, axis=1)
         self._shapes = [Shape.cast(range(min(s.min(), -1), s.max() + 1)) for s in self._steps]
+        self.uniform = bool((full[:-1] == full[0]).all()) and len(set(negated)) == 1
         self._rest = Shape.cast(range(-len(values), len(values)))
 
     def _fetches(self, words: int, fabric: Fabric) -> list[int]:
-        return [fabric.latency(words << n, s.width, False) for n, s in enumerate(self._shapes)]
+        """A block RAM can be far away, so its word gets one more register before the adder."""
+        roms = [(words << n, shape.width, False) for n, shape in enumerate(self._shapes)]
+        return [fabric.latency(*rom) + fabric.in_blocks(*rom) for rom in roms]
 
     def latency(self, words: int, fabric: Fabric) -> int:
         return int(self._negated.any()) + self.bits + sum(self._fetches(words, fabric)[1:])
@@ -58,7 +61,8 @@ class Thresholds(Requantizer):
         code: Value = Cat()
         for level, (shape, fetch) in enumerate(zip(self._shapes, fetches, strict=True)):
             steps = (self._steps[level][channels].ravel() % (1 << shape.width)).tolist()
-            step = fabric.rom(m, steps, shape.width, Cat(code, word), fetch).as_signed()
+            step = fabric.rom(m, steps, shape.width, Cat(code, word), min(fetch, BLOCK_LATENCY))
+            step = delay(m, step, fetch - BLOCK_LATENCY).as_signed()
             if level:
                 value = delay(m, value, fetch)
             rest = (value + step).as_signed()

@@ -15,17 +15,18 @@ def export(network: nn.Sequential, shape: tuple[int, int, int]) -> Model:
     (_, first), *layers = network.named_children()
     if not isinstance(first, Quantizer):
         raise InputError(f"the network must start with a Quantizer, not {type(first).__name__}")
-    grid = first.grid
+    grid, exponent = first.grid, first.grid.exponent
     graph = Graph(TensorType(*shape, grid.low, grid.high))
     for name, layer in layers:
         match layer:
             case Adder2d(quantization=quantization) if quantization:
                 graph.append(name, _adder(layer, quantization.bits))
+                exponent = min(grid.exponent for grid in layer.grids())
             case Requantizing(activation=Quantizer() as quantizer):
                 grid, affine = quantizer.grid, layer.affine(graph.output.channels, graph.output.pixels)
                 if isinstance(layer, GlobalAverage):
                     graph.append(f"{name}_sum", GlobalPool(mode="sum"))
-                few = grid.takes_thresholds
+                few, exponent = grid.takes_thresholds, grid.exponent
                 graph.append(name, affine.thresholds(grid, graph.output) if few else affine.rescale(grid))
             case nn.MaxPool2d(
                 kernel_size=int(kernel), stride=int(stride), padding=int(pad), dilation=1, ceil_mode=False
@@ -37,7 +38,7 @@ def export(network: nn.Sequential, shape: tuple[int, int, int]) -> Model:
                 pass
             case _:
                 raise InputError(f"the layer {name!r} has no integer form: {layer}")
-    return Model(graph, first.grid.exponent, grid.exponent)
+    return Model(graph, first.grid.exponent, exponent)
 
 
 def _adder(layer: Adder2d, bits: int) -> Adder:

@@ -12,13 +12,19 @@ from sw.nn import kernels
 WEIGHT_GRADIENT_RMS = 0.2
 
 
-def adder2d(x: Tensor, weight: Tensor, stride: int = 1, padding: int = 0) -> Tensor:
-    """Returns `-sum |x - w|` over each zero-padded window; shapes are those of `conv2d`."""
+def adder2d(
+    x: Tensor, weight: Tensor, stride: int = 1, padding: int = 0, *, latent: Tensor | None = None
+) -> Tensor:
+    """Returns `-sum |x - w|` over each zero-padded window; shapes are those of `conv2d`.
+
+    With `latent`, the gradients are those of `latent` in the place of `weight`.
+    """
     if x.dim() != 4 or x.shape[1] != weight.shape[1]:
         raise ValueError(f"the input must be (N, {weight.shape[1]}, H, W), not {tuple(x.shape)}")
     if weight.shape[2] != weight.shape[3] or weight.shape[2] > min(x.shape[2:]) + 2 * padding:
         raise ValueError(f"the kernel must be square and fit the map, not {tuple(weight.shape)}")
-    return _Adder.apply(x, weight.to(x.dtype), stride, padding)
+    latent = (weight if latent is None else latent.view_as(weight)).to(x.dtype)
+    return _Adder.apply(x, latent, weight.detach().to(x.dtype), stride, padding)
 
 
 def exact_type(x: Tensor, weight: Tensor, step: float) -> torch.dtype:
@@ -41,8 +47,10 @@ def _match_torch_threads() -> None:
 
 class _Adder(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
-        ctx.save_for_backward(x, weight)
+    def forward(
+        ctx: Any, x: Tensor, latent: Tensor, weight: Tensor, stride: int, padding: int
+    ) -> Tensor:
+        ctx.save_for_backward(x, latent)
         ctx.stride, ctx.padding = stride, padding
         maps, taps = _nhwc(x, padding), _nhwc(weight.permute(2, 0, 3, 1), block=kernels.BLOCK)
         height, width = ((side - len(taps)) // stride + 1 for side in maps.shape[1:3])
@@ -52,7 +60,7 @@ class _Adder(torch.autograd.Function):
         return out[..., : len(weight)].contiguous().permute(0, 3, 1, 2)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor | None, None, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (grad,), (x, weight), stride, padding = grads, ctx.saved_tensors, ctx.stride, ctx.padding
         grad_x = grad_weight = None
         if ctx.needs_input_grad[0]:
@@ -71,4 +79,4 @@ class _Adder(torch.autograd.Function):
             grad_weight -= weight * grad.sum((0, 2, 3))[:, None, None, None]
             rms = grad_weight.square().mean().sqrt().clamp_min(1e-12)
             grad_weight *= WEIGHT_GRADIENT_RMS / rms
-        return grad_x, grad_weight, None, None
+        return grad_x, grad_weight, None, None, None

@@ -42,12 +42,14 @@ class Adder2d(nn.Module):
         return min(grid.step for grid in self.grids())
 
     def forward(self, x: Tensor) -> Tensor:
-        weight: Tensor = self.weight
-        if self.quantization:
-            weight = self.grids()[1].snap_weights(weight)
-            if not self.training:
-                x = x.to(exact_type(x, weight, self.step))
-        return adder2d(x, weight, self.stride, self.padding)
+        if self.quantization is None:
+            return adder2d(x, self.weight, self.stride, self.padding)
+        weight = self.grids()[1].snap_weights(self.weight)
+        if not self.training:
+            x = x.to(exact_type(x, weight, self.step))
+        # Clipping keeps the sign of w - x but shrinks it, which would weaken Eq. 4's gradient.
+        latent = self.weight if self.quantization.scheme == "unsigned" else None
+        return adder2d(x, weight, self.stride, self.padding, latent=latent)
 
 
 class Requantizing(nn.Module, ABC):

@@ -10,6 +10,8 @@ from sw.recipe import Quantization
 
 RANGE_MOMENTUM = 0.9
 THRESHOLD_BITS = 4
+# Squared error gives rare large values too much say, and absolute error too little.
+ERROR_POWER = 1.5
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class ReluQuantizer(Quantizer):
     """A ReLU, then a grid whose scale follows the data.
 
     The paper's scheme tracks a running maximum and leaves the negative codes unused. The unsigned
-    scheme takes the scale of least squared error from the first batch, and the norm before it
+    scheme takes the scale of least error from the first batch, and the norm before it
     then learns to fill that range.
     """
 
@@ -121,5 +123,6 @@ class ReluQuantizer(Quantizer):
         elif not self.peak:
             x = x.relu()
             peaks = [float(x.max()) / 2**halvings for halvings in range(-1, 6)]
-            errors = [float((self._grid_for(peak).snap(x) - x).square().sum()) for peak in peaks]
+            misses = ((self._grid_for(peak).snap(x) - x).abs() for peak in peaks)
+            errors = [float(miss.pow(ERROR_POWER).sum()) for miss in misses]
             self.peak.fill_(peaks[errors.index(min(errors))])

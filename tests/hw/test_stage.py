@@ -7,12 +7,16 @@ from gen.lowering import lower
 from hw.families.portable import Portable
 from sim.beats import Layout
 from sw import golden
-from tests.graphs import frames_for, random_graph, random_stage
+from hw.memory import Fabric
+from hw.schedule import Folding
+from sw.graph import Graph
+from sw.operators import TensorType
+from tests.graphs import frames_for, random_adder, random_frames, random_graph, random_requantization, random_stage
 from tests.hw.driver import exchange, words_of
 
 
-def check_stages(graph, rng, stall):
-    (values,) = golden.trace(graph, frames_for(rng, graph.input))
+def check_stages(graph, rng, stall=0, frames=None):
+    (values,) = golden.trace(graph, frames_for(rng, graph.input) if frames is None else frames)
     for block in lower(graph):
         spec = random_stage(rng, block, Portable())
         source = Layout(block.nodes[0].inputs[0], block.source, spec.folding.taps)
@@ -27,3 +31,46 @@ def check_stages(graph, rng, stall):
 def test_any_operator_at_any_folding_equals_the_golden_model(seed, stall):
     rng = np.random.default_rng(seed)
     check_stages(random_graph(rng, layers=1), rng, stall)
+
+
+@pytest.mark.parametrize("bits", [2, 4, 7, 10])
+@pytest.mark.parametrize("shift", [-3, 0, 2])
+@pytest.mark.parametrize("signed", [False, True])
+def test_adder_is_exact_at_each_width_and_shift(bits, shift, signed):
+    rng, low = np.random.default_rng(bits), -signed * ((1 << bits - 1) - 1)
+    graph = Graph(TensorType(7, 3, 4, low, low + (1 << bits) - 1 - signed))
+    adder = random_adder(rng, graph.input, 4, bits, shift, (2, 1, (1, 0, 0, 1)))
+    adder.weights[0], adder.weights[1] = adder.weights.min(), adder.weights.max()
+    graph.append("adder", adder)
+    check_stages(graph, rng, stall=0.3)
+
+
+@pytest.mark.parametrize("kind", ["threshold", "rescale"])
+def test_requantization_is_exact_on_every_value(kind):
+    rng = np.random.default_rng(3)
+    graph = Graph(TensorType(5, 1, 200, -90, 109))
+    graph.append("norm", random_requantization(rng, graph, kind, bits=4))
+    check_stages(graph, rng, frames=np.broadcast_to(np.arange(-90, 110), (1, 5, 1, 200)))
+
+
+@pytest.mark.parametrize(
+    "folding", [Folding(2, 3, 1, 1), Folding(4, 2, 3, 2), Folding(3, 5, 2, 1)], ids=str
+)
+def test_frames_take_the_predicted_cycles(folding):
+    rng = np.random.default_rng(0)
+    graph = Graph(TensorType(5, 6, 7, 0, 15))
+    graph.append("adder", random_adder(rng, graph.input, 7, 4, 0, (3, 1, (1, 1, 1, 1))))
+    (block,) = lower(graph)
+    spec = block.stage(folding, Fabric(Portable()))
+    words = words_of(Layout("", block.source, folding.taps), random_frames(rng, graph.input, 3))
+    per_frame = Layout("", block.result, folding.outputs).beats
+    _, cycles = exchange(spec.build(), 3 * per_frame, i=words)
+    assert cycles[-1] - cycles[-1 - per_frame] == spec.cycles
+
+
+def test_an_array_that_cannot_drain_in_time_is_refused():
+    rng = np.random.default_rng(0)
+    graph = Graph(TensorType(2, 4, 4, 0, 15))
+    graph.append("adder", random_adder(rng, graph.input, 8, 4, 0, (1, 1, (0, 0, 0, 0))))
+    with pytest.raises(ValueError, match="must cover its drain, not 8"):
+        lower(graph)[0].stage(Folding(8, 2, 1, 1), Fabric(Portable())).build()

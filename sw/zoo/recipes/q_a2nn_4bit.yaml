@@ -12,4 +12,4 @@ network:
 quantization: {bits: 4, scheme: unsigned}
 augment: [mirror, rotate]
 teacher: {epochs: 50, learning_rate: 0.05, batch: 32, weight_decay: 0.0005}
-student: {epochs: 30, learning_rate: 0.01, batch: 64, weight_decay: 0.0001}
+student: {epochs: 24, learning_rate: 0.01, batch: 64, weight_decay: 0.0001}

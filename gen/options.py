@@ -1,0 +1,80 @@
+"""The options that commands share, and their meaning."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from boards import BOARDS
+from boards.board import Board
+from sw import zoo
+from sw.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from gen.planner import Rate
+    from sw.model import Model
+
+SEEDED_FRAMES = 8
+MOST_FRAMES = 100_000
+
+ModelName = Annotated[str, typer.Option("--model", help="A model file, or a bundled model's name.")]
+BoardName = Annotated[str, typer.Option("--board", help=f"One of {', '.join(BOARDS)}.")]
+Fps = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N|max",
+        help="The smallest design that reaches N frames/s, or the fastest that fits."
+        " Without it, one that builds in minutes.",
+    ),
+]
+Data = Annotated[Path, typer.Option(help="A folder of class folders, or of Parquet files.")]
+FrameData = Annotated[Path | None, typer.Option(help="Verify with this data set's pictures.")]
+Frames = Annotated[
+    int | None,
+    typer.Option(min=1, max=MOST_FRAMES, help="Frames to verify; by default 8, and 3 extreme ones."),
+]
+On = Annotated[str, typer.Option(metavar="golden|sim|PORT", help="Where the model runs.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+
+
+def model_named(name: str) -> "Model":
+    path = zoo.find_model(name)
+    from sw.model import load_model
+
+    return load_model(path)
+
+
+def board_named(name: str) -> Board:
+    if board := BOARDS.get(name.lower().replace("_", "-")):
+        return board
+    raise InputError(f"there is no board {name!r}; the boards are {', '.join(BOARDS)}")
+
+
+def rate_from(text: str | None) -> "Rate":
+    if text is None:
+        return None
+    if text.lower() == "max":
+        return "max"
+    try:
+        if 0 < (rate := float(text)) < math.inf:
+            return rate
+    except ValueError:
+        pass
+    raise InputError(f"--fps takes `max` or a number above 0, such as 2500, not {text!r}")
+
+
+def frames_to_verify(model: "Model", data: Path | None, count: int | None) -> "np.ndarray":
+    """`count` frames in all. Real ones are never displaced by the extremes."""
+    import numpy as np
+
+    from sim.frames import extreme_frames, seeded_frames
+    from sw.inputs import real_frames
+
+    tensor, usual = model.graph.input, count or SEEDED_FRAMES
+    frames = real_frames(model, data, usual) if data else seeded_frames(tensor, usual)
+    if data and count:
+        return frames
+    return np.concatenate([frames[:1], extreme_frames(tensor), frames[1:]])[:count]

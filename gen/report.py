@@ -1,0 +1,87 @@
+"""The figures of a plan, a simulation or a build: as JSON keys and as text."""
+
+from typing import TYPE_CHECKING, Any
+
+from tabulate import tabulate
+
+from gen.planner import PLANNED_MHZ, Plan
+from sw.model import Model
+from sw.operators import Adder
+from sw.protocol import link_fps
+
+if TYPE_CHECKING:  # Planning should not have to load PyTorch.
+    from gen.bitstream import Routed
+    from gen.verify import Verification
+
+GENERATOR = "lutloom"
+Report = dict[str, Any]
+
+
+def make_report(
+    model: Model, plan: Plan, verification: "Verification | None" = None,
+    routed: "Routed | None" = None,
+) -> Report:  # fmt: skip
+    """Measured figures replace planned ones as they become known."""
+    graph = model.graph
+    clock = routed.clock_mhz if routed else PLANNED_MHZ
+    cycles = verification.cycles_per_frame if verification else plan.cycles
+    report: Report = {
+        "generator": GENERATOR,
+        "board": plan.board.name,
+        "trained": model.provenance.get("trained"),
+        "ops_per_frame": sum(map(graph.operations, graph.nodes)),
+        "clock_mhz": clock,
+        "cycles_per_frame": cycles,
+        "fps": clock * 1e6 / cycles,
+        "link_fps": link_fps(model, plan.board.baud),
+        "estimated": plan.cost.counts(),
+        "estimated_cycles_per_frame": plan.cycles,
+        "layers": [
+            {
+                "name": node.name,
+                "kind": "adder",
+                "weight_bits": node.op.weight_bits,
+                "input_bits": graph.types[node.inputs[0]].bits,
+                "weights": node.op.weights.size,
+                "ops": graph.operations(node),
+            }
+            for node in graph.nodes
+            if isinstance(node.op, Adder)
+        ],
+        "stages": [
+            {"name": block.title, **vars(stage.folding), "cycles": stage.cycles, **stage.cost.counts()}
+            for block, stage in zip(plan.blocks, plan.stages, strict=True)
+        ],
+    }
+    if verification:
+        report["latency_cycles"] = verification.latency_cycles
+        report["verified"] = {"frames": verification.frames, "mismatches": 0}
+    if routed:
+        report |= {"fmax_mhz": routed.fmax_mhz, "resources": routed.resources.counts()}
+    return report
+
+
+def summary(report: Report) -> str:
+    def resources(key: str) -> str:
+        return "{lut:,} LUTs, {ff:,} flip-flops, {bram} block RAMs, {dsp} DSPs".format(**report[key])
+
+    built, simulated = "resources" in report, "verified" in report
+    clock = f"routed for up to {report['fmax_mhz']:.2f} MHz" if built else "assumed"
+    operations = report["ops_per_frame"] * report["fps"] / 1e9
+    rows = [
+        ("Board", report["board"]),
+        ("Clock", f"{report['clock_mhz']:.2f} MHz ({clock})"),
+        ("Frame", f"{report['cycles_per_frame']:,} cycles ({'simulated' if simulated else 'planned'})"),
+        ("Core", f"{report['fps']:,.0f} frames/s, {operations:,.1f} G operations/s"),
+        ("UART link", f"at most {report['link_fps']:,.1f} frames/s"),
+        ("Estimated", resources("estimated")),
+    ]
+    if built:
+        rows.append(("Used", resources("resources")))
+    if simulated:
+        rows.append(("Latency", f"{report['latency_cycles']:,} cycles"))
+        rows.append(("Verified", f"{report['verified']['frames']} frames equal the golden model"))
+    if report["trained"] is False:
+        rows.append(("Note", "the model is untrained: it is only good for sizing hardware"))
+    stages = tabulate(report["stages"], "keys", intfmt=",", disable_numparse=[0])
+    return f"{stages}\n\n{tabulate(rows, tablefmt='plain', disable_numparse=True)}\n"

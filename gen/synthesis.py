@@ -1,0 +1,60 @@
+"""From Verilog to the netlist that nextpnr places."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from gen.tools import run_tool
+from hw.cost import Cost
+
+OPEN = ["x"]
+
+
+def synthesise(folder: Path, sources: Sequence[str], top: str) -> None:
+    """Writes top.json, and fails if the design holds a multiplier.
+
+    It skips Yosys's renaming of cells, which is slow and garbles their names.
+    """
+    synth = f"synth_ecp5 -nodsp -nowidelut -top {top}"
+    script = [
+        f"read_verilog {' '.join(sources)}",
+        f"{synth} -run :coarse",
+        "select -assert-none t:$mul",
+        f"{synth} -run coarse:map_ffs",
+        # All flip-flops in a tile share one reset wire, so those that use it get placed far away.
+        "dffunmap -srst-only",
+        # By default ABC lets every path grow as slow as the slowest; -t keeps each one short.
+        "scratchpad -set abc9.script +&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,300,-t",
+        f"{synth} -run map_ffs:check",
+        "check -assert; stat; blackbox =A:whitebox; write_json top.json",
+    ]
+    run_tool("yosys", ["-q", "-e", "conflict", "-l", "yosys.log", "-p", "; ".join(script)], folder)
+    netlist = json.loads((folder / "top.json").read_text())
+    open_carry_chains(netlist["modules"][top])
+    (folder / "top.json").write_text(json.dumps(netlist))
+
+
+def open_carry_chains(module: dict) -> None:
+    """Disconnects the ends of carry chains that cannot matter.
+
+    Yosys ties an open carry input low and names every carry output, and nextpnr then spends a
+    slice on each: four LUTs a chain, an eighth of an adder design.
+    """
+    cells = module["cells"].values()
+    pins = Counter(bit for cell in cells for bits in cell["connections"].values() for bit in bits)
+    pins.update(bit for port in module["ports"].values() for bit in port["bits"])
+    for cell in (cell for cell in cells if cell["type"] == "CCU2C"):
+        wires = cell["connections"]
+        unread = {pin for pin in ("S0", "COUT") if all(pins[bit] == 1 for bit in wires.get(pin, []))}
+        if "COUT" in unread:
+            wires["COUT"] = OPEN
+        # A first column whose table is empty neither makes a carry nor passes one on.
+        if "S0" in unread and "1" not in cell["parameters"]["INIT0"] and wires.get("CIN") == ["0"]:
+            wires["CIN"] = OPEN
+
+
+def used_resources(report: dict) -> Cost:
+    """From nextpnr's report."""
+    cells = ("TRELLIS_COMB", "TRELLIS_FF", "DP16KD", "MULT18X18D")
+    return Cost(*(report["utilization"][cell]["used"] for cell in cells))

@@ -1,0 +1,58 @@
+"""A model's input integers, from picture files, tensors and data sets."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from sw.data import Sample, load_pixels, open_dataset
+from sw.errors import InputError
+from sw.model import Model
+from sw.preprocess import decode
+
+log = logging.getLogger(__name__)
+
+
+def read_frames(model: Model, path: Path) -> np.ndarray:
+    """One picture, or the real-valued NCHW frames of a .npy file."""
+    shape = model.graph.input.shape
+    if path.suffix.lower() != ".npy":
+        return model.encode(decode(path.read_bytes(), shape, path)[None])
+    try:
+        real = np.lib.format.open_memmap(path, "r")
+    except (ValueError, EOFError, OverflowError) as error:
+        raise InputError(f"{path} is not a NumPy array of numbers: {error}") from None
+    if real.shape[-3:] != shape or real.ndim > 4 or real.size == 0:
+        raise InputError(f"{path} has the shape {real.shape}; the model takes (frames, *{shape})")
+    if real.dtype.kind not in "fiu" or not np.isfinite(real).all():
+        raise InputError(f"{path} must hold finite real numbers")
+    return model.quantize(np.asarray(real).reshape(-1, *shape))
+
+
+def encode_samples(model: Model, samples: list[Sample]) -> np.ndarray:
+    return model.encode(load_pixels(samples, model.graph.input.shape))
+
+
+def spread(samples: list[Sample], limit: int | None) -> list[Sample]:
+    """At most `limit`, evenly spaced, since folders list one class after another."""
+    count = min(len(samples), limit or len(samples))
+    return [samples[n * len(samples) // count] for n in range(count)]
+
+
+def real_frames(model: Model, data: Path, count: int) -> np.ndarray:
+    dataset = open_dataset(data)
+    return encode_samples(model, spread(dataset.test or dataset.train, count))
+
+
+def held_out_samples(model: Model, data: Path) -> list[Sample]:
+    """The test split; for a folder without one, the pictures that training never saw."""
+    dataset = open_dataset(data)
+    samples = dataset.test or dataset.train
+    seen = np.isin([sample.digest() for sample in samples], model.seen)
+    if seen.all():
+        raise InputError(f"the model was trained on every picture that {data} offers for testing")
+    if dataset.test and seen.any():
+        log.warning("%d of the test pictures are also training pictures", seen.sum())
+    elif seen.any():
+        log.info("Leaving out the %d pictures that the model was trained on", seen.sum())
+    return dataset.test or [sample for sample, used in zip(samples, seen, strict=True) if not used]

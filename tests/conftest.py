@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+# Test processes already fill the cores, and spinning thread pools would only fight them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+EUROSAT = Path(__file__).parents[2] / "shared" / "data" / "eurosat"
+
+RECIPE = """
+picture: {size: [8, 8]}
+network:
+  layers:
+    - {kind: adder, filters: 6}
+    - {kind: max_pool}
+    - {kind: adder, filters: 5, stride: 2}
+augment: [mirror, rotate]
+teacher: {epochs: 6, learning_rate: 0.1, batch: 8}
+student: {epochs: 3, learning_rate: 0.01, batch: 8}
+"""
+
+
+@pytest.fixture
+def eurosat():
+    if not EUROSAT.is_dir():
+        pytest.skip("EuroSAT is not in ../shared/data/eurosat")
+    return EUROSAT
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("recipe") / "recipe.yaml").write_text(RECIPE)
+    return path
+
+
+@pytest.fixture
+def colours(tmp_path):
+    """Class folders of noisy red, green and blue pictures."""
+    rng = np.random.default_rng(0)
+    for channel, name in enumerate(["red", "green", "blue"]):
+        (folder := tmp_path / "colours" / name).mkdir(parents=True)
+        for number in range(30):
+            pixels = rng.integers(40, 140, (10, 10, 3)) + 90 * (np.arange(3) == channel)
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
+    return tmp_path / "colours"

@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pytest
+
+from boards import BOARDS
+from gen import bitstream
+from gen.build import FILES, build
+from hw.families import ecp5
+from hw.pe import adder
+from sw import zoo
+from sw.errors import InputError, VerificationError
+from sw.model import Model, load_model
+from tests.graphs import frames_for, tiny_classifier
+
+BOARD = BOARDS["ulx3s-25f"]
+MODEL = Model(tiny_classifier())
+FRAMES = frames_for(np.random.default_rng(0), MODEL.graph.input, 6)
+
+
+def earlier_build(folder):
+    for name in FILES:
+        (folder / name).write_text('{"generator": "lutloom"}')
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def check_build(out, report):
+    routed = json.loads((out / "nextpnr.json").read_text())
+    assert json.loads((out / "report.json").read_text()) == report
+    assert all(clock["achieved"] >= clock["constraint"] for clock in routed["fmax"].values())
+    core = routed["fmax"]["$glbnet$core_clock"]
+    assert core["constraint"] == pytest.approx(report["clock_mhz"], rel=1e-3)
+    assert core["achieved"] == report["fmax_mhz"] >= report["clock_mhz"]
+    assert report["resources"]["lut"] == routed["utilization"]["TRELLIS_COMB"]["used"]
+    assert report["resources"]["dsp"] == 0
+    assert b"LFE5U-25F" in (out / report["bitstream"]).read_bytes()[:100]
+
+
+def test_a_clock_that_cannot_be_met_is_lowered(tmp_path, monkeypatch):
+    out, configurations, run_tool = tmp_path / "my build's \"folder\"", [], bitstream.run_tool
+
+    def watch_packing(name, arguments, folder, *rest):
+        if name == "ecppack":
+            configurations.append((folder / arguments[1]).read_text())
+        run_tool(name, arguments, folder, *rest)
+
+    monkeypatch.setattr(bitstream, "run_tool", watch_packing)
+    monkeypatch.setattr("gen.build.PLANNED_MHZ", 390.0)
+    report = build(MODEL, BOARD, 1000, FRAMES, out)
+    check_build(out, report)
+    assert 100 < report["clock_mhz"] < 390 and report["clock_mhz"] > 0.96 * report["fmax_mhz"]
+    words = [line.split()[1:] for line in configurations[0].splitlines() if line.startswith("word:")]
+    divider = {name: int(bits, 2) + 1 for name, bits in words if name.endswith("_DIV")}
+    made = 25 / divider["CLKI_DIV"] * divider["CLKFB_DIV"] * divider["CLKOP_DIV"] / divider["CLKOS_DIV"]
+    assert made == pytest.approx(report["clock_mhz"])
+
+
+def test_a_planted_fault_fails_the_build_and_is_located(tmp_path, monkeypatch):
+    """Every carry column takes the other operand: a lane adds the larger, not the smaller."""
+    columns, before = ecp5._columns, earlier_build(tmp_path)
+
+    def swapped(addition):
+        for column in columns(addition):
+            swap = column._replace(chosen=column.otherwise, otherwise=column.chosen)
+            yield swap if addition.chosen else column
+
+    monkeypatch.setattr(ecp5, "_columns", swapped)
+    where = r"layer 'first \+ first_norm' differs first at frame 0, channel \d, row \d, column \d"
+    with pytest.raises(VerificationError, match=where + r": the hardware gives \d+, the golden model \d+"):
+        build(MODEL, BOARD, 200_000, FRAMES, tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_core_that_hangs_fails_the_build(tmp_path, monkeypatch):
+    monkeypatch.setattr(adder, "pulse", lambda m, value, cycles: value & 0)
+    with pytest.raises(VerificationError, match=r"stopped: layer 'first \+ first_norm' never gave frame 0"):
+        build(MODEL, BOARD, 1000, FRAMES, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_someone_elses_files_are_not_overwritten(tmp_path):
+    (tmp_path / "top.v").write_text("mine")
+    with pytest.raises(InputError, match=r"top\.v is not from an earlier build"):
+        build(MODEL, BOARD, None, FRAMES, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_bundled_model_builds_within_its_estimates(tmp_path):
+    model = load_model(zoo.find_model("q_a2nn_4bit"))
+    report = build(model, BOARD, 3000, frames_for(np.random.default_rng(0), model.graph.input), tmp_path)
+    check_build(tmp_path, report)
+    assert report["fps"] >= 3000
+    assert report["estimated"] == pytest.approx(report["resources"], rel=0.1)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sw import golden
+from sw.errors import InputError
+from sw.graph import Graph
+from sw.model import Model, load_model, save_model
+from sw.operators import MaxPool, Rescale, TensorType, Threshold
+from tests.graphs import frames_for, random_graph, tiny_classifier
+
+seeds = st.integers(0, 1 << 32)
+
+
+@settings(max_examples=25)
+@given(seeds)
+def test_a_saved_model_computes_the_same_within_its_ranges(tmp_path_factory, seed):
+    rng, path = np.random.default_rng(seed), tmp_path_factory.mktemp("model") / "m.yaml"
+    model = Model(random_graph(rng, 3))
+    save_model(model, path)
+    loaded, frames = load_model(path), frames_for(rng, model.graph.input)
+    assert loaded.fingerprint() == model.fingerprint()
+    (values,) = golden.trace(loaded.graph, frames)
+    assert np.array_equal(values[model.graph.nodes[-1].name], golden.run(model.graph, frames))
+    for name, tensor in loaded.graph.types.items():
+        assert values[name].shape[1:] == tensor.shape
+        assert tensor.low <= values[name].min() <= values[name].max() <= tensor.high
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        (Threshold(thresholds=np.array([[-1, 2, 2]]), signs=np.array([1])), [0, 1, 1, 3]),
+        (Threshold(thresholds=np.array([[1]]), signs=np.array([-1]), low=-4), [-3, -3, -4, -4]),
+        (Rescale(scales=np.array([3]), offsets=np.array([0]), shift=1, low=-4, high=2), [-4, -2, 1, 2]),
+        (MaxPool(kernel=2, stride=1, padding=(1, 1, 0, 0)), [-3, -1, 1, 2]),
+    ],
+    ids=lambda value: getattr(value, "op", ""),
+)
+def test_operators_on_worked_examples(op, expected):
+    graph = Graph(TensorType(1, 1, 4, -3, 2))
+    graph.append("op", op)
+    assert golden.run(graph, np.array([[[[-3, -1, 1, 2]]]])).ravel().tolist() == expected
+
+
+def test_class_names_stay_text(tmp_path):
+    names = ["no", "1e3", "a: 'b' # é\n"]
+    save_model(Model(tiny_classifier(), classes=names), tmp_path / "m.yaml")
+    assert load_model(tmp_path / "m.yaml").classes == names
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format: 1", "format: 2", "must say `format: 1`"),
+        ("format: 1", "format: [1", "not valid YAML"),
+        ("format: 1", "format: 1\nformat: 1", "duplicate key"),
+        ("format: 1", "format: &a 1\nx: *a", "alias"),
+        ("format: 1", "format: " + "[" * 999 + "]" * 999, "nested"),
+        ("shape: [3, 6, 6]", "shape: [4, 6, 6]", "layer 'first': its weights are for 3 channels"),
+        ("shape: [3, 6, 6]", "shape: [3, 99999, 99999]", "past the limit"),
+        ("weight_bits: 4", "weight_bits: 2", "more than 2 bits"),
+        ("op: adder", "op: conv", "layer 'first'.*conv"),
+        ("stride: 1", "strides: 1", "strides"),
+        ("inputs: [pool]", "inputs: [poool]", "one earlier layer"),
+        ("inputs: [pool]", "inputs: [first_norm]", "nothing uses the layer 'pool'"),
+        ("name: first\n", "name: other\n", "weights: Field required"),
+        ("classes: []", "classes: [a]", "1 class names for 3 outputs"),
+        ("file: m.safetensors", "file: ../m.safetensors", "weights.file"),
+        ("file: m.safetensors", "file: gone", "needs its weights file"),
+        ("file: m.safetensors", "file: m.yaml", "damaged or from another model"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_model_names_its_fault(tmp_path, old, new, cause):
+    save_model(Model(tiny_classifier()), path := tmp_path / "m.yaml")
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=cause):
+        load_model(path)

@@ -1,0 +1,72 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from sw import golden
+from sw.data import load_labels
+from sw.errors import InputError
+from sw.inputs import encode_samples, held_out_samples
+from sw.model import load_model
+from sw.recipe import load_recipe
+from sw.training.phase import Phase
+from sw.training.run import train
+
+
+@pytest.mark.parametrize("scheme", ["unsigned", "paper"])
+def test_a_folder_of_pictures_becomes_a_model_that_knows_them(tiny_recipe, colours, tmp_path, scheme):
+    train(load_recipe(tiny_recipe, [f"quantization.scheme={scheme}"]), colours, tmp_path / "run")
+    model = load_model(tmp_path / "run" / "model.yaml")
+    samples = held_out_samples(model, colours)
+    assert len(samples) == 18 and not np.isin([s.digest() for s in samples], model.seen).any()
+    predicted = model.labels(golden.run(model.graph, encode_samples(model, samples)))
+    assert (predicted == load_labels(samples, model.classes)).mean() > 0.9
+
+
+@pytest.mark.parametrize("phase", ["teacher", "student"])
+def test_an_interrupted_run_resumes_to_the_same_model(tiny_recipe, colours, tmp_path, monkeypatch, phase):
+    recipe, save = load_recipe(tiny_recipe, epochs=2), Phase._save
+    whole = train(recipe, colours, tmp_path / "whole")
+
+    def interrupted(self, loss, optimizer, epochs):
+        if (self.name, epochs) == (phase, 2):
+            raise KeyboardInterrupt
+        save(self, loss, optimizer, epochs)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Phase, "_save", interrupted)
+        train(recipe, colours, tmp_path / "broken")
+    assert train(recipe, colours, tmp_path / "broken").fingerprint() == whole.fingerprint()
+
+
+def test_another_runs_folder_is_left_alone(tiny_recipe, colours, tmp_path):
+    out = tmp_path / "run"
+    model = train(load_recipe(tiny_recipe, epochs=0), colours, out)
+    assert model.provenance["trained"] is False
+    with pytest.raises(InputError, match="other settings or data"):
+        train(load_recipe(tiny_recipe, ["quantization.bits=3"], epochs=0), colours, out)
+    assert load_model(out / "model.yaml").fingerprint() == model.fingerprint()
+
+
+def test_training_pictures_are_not_scored_under_other_names(tiny_recipe, colours, tmp_path):
+    model = train(load_recipe(tiny_recipe, epochs=0), colours, tmp_path / "run")
+    unseen = {sample.digest() for sample in held_out_samples(model, colours)}
+    for path in list(colours.glob("*/*.png")):
+        shutil.move(path, path.with_name(f"renamed {path.stem}.PNG"))
+    assert {sample.digest() for sample in held_out_samples(model, colours)} == unseen
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("quantization.bits=11", "quantization.bits"),
+        ("teacher.epocs=3", "teacher.epocs"),
+        ("network.layers.9.filters=3", "no place"),
+        ("seed", "KEY=VALUE"),
+        ("network.layers.1.kernel=9", "larger than its 8-pixel map"),
+    ],
+)
+def test_a_bad_recipe_names_its_fault(tiny_recipe, colours, tmp_path, setting, cause):
+    with pytest.raises(InputError, match=cause):
+        train(load_recipe(tiny_recipe, [setting]), colours, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
