@@ -12,9 +12,10 @@ from typing import Annotated
 
 import typer
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.back import rtlil
+from amaranth.back.rtlil import convert
 from tabulate import tabulate
 
+from gen.bitstream import PLACER
 from gen.synthesis import synthesise, used_resources
 from gen.tools import run_tool, write_verilog
 from hw.families.ecp5 import Ecp5
@@ -54,29 +55,35 @@ def measure(name: str, folding: Folding, seed: int, folder: Path) -> dict[str, o
     m, rng, address, out = Module(), random.Random(0), Signal(9), Signal()
     m.d.sync += address.eq(address + 1)
     x, w = (
-        Fabric(Ecp5(), 0).rom(m, [rng.getrandbits(bits) for _ in range(512)], bits, delay(m, address, n))
-        for n, bits in ((1, BITS * folding.taps * folding.pixels), (2, BITS * folding.taps * folding.filters))
+        Fabric(Ecp5(), 0).rom(
+            m, [rng.getrandbits(bits) for _ in range(512)], bits, delay(m, address, n)
+        )
+        for n, bits in (
+            (1, BITS * folding.taps * folding.pixels),
+            (2, BITS * folding.taps * folding.filters),
+        )
     )
     last = delay(m, address[:5] == 0)
     results = {"tuned": tuned, "plain": plain}[name](m, folding, x, w, last)
     m.d.sync += out.eq(results.xor())
-    write_verilog(rtlil.convert(m, ports=[out]), folder / "lanes.v")
+    write_verilog(convert(m, ports=[out]), folder / "lanes.v")
     synthesise(folder, ["lanes.v"], "top")
-    job = "-q --25k --speed 6 --json top.json --report report.json --detailed-timing-report"
+    job = f"-q --25k --speed 6 --json top.json --report report.json {PLACER}"
     run_tool("nextpnr-ecp5", [*job.split(), "--seed", str(seed)], folder)
     report = json.loads((folder / "report.json").read_text())
     used, lanes = used_resources(report), folding.filters * folding.taps * folding.pixels
     (mhz,) = (clock["achieved"] for clock in report["fmax"].values())
+    shape = f"{folding.filters} x {folding.taps} x {folding.pixels}"
     return {
-        "lane": name, "filters x taps x pixels": f"{folding.filters} x {folding.taps} x {folding.pixels}",
+        "lane": name, "filters x taps x pixels": shape,
         "LUTs": used.lut / lanes, "flip-flops": used.ff / lanes, "MHz": mhz,
         "G operations/s per 1,000 LUTs": mhz * lanes / used.lut,
     }  # fmt: skip
 
 
 def main(
-    filters: int = 16, taps: Annotated[int, typer.Option(help="A power of two.")] = 16,
-    pixels: int = 1, seed: int = 1,
+    filters: int = 8, taps: Annotated[int, typer.Option(help="A power of two.")] = 16,
+    pixels: int = 2, seed: int = 1,
 ) -> None:  # fmt: skip
     with TemporaryDirectory() as folder:
         folding = Folding(filters, taps, pixels)

@@ -27,7 +27,7 @@ FILES = (CORE_FILE, "top.v", "top.lpf", "yosys.log", "nextpnr.log", "nextpnr.jso
 # A router that has not finished by then is going round in circles.
 ROUTING_SECONDS_PER_LUT = 0.25
 LOWERINGS = 3
-_CORE_CLOCK, _BOARD_CLOCK = "$glbnet$core_clock", "$glbnet$board_clock"
+PLACER = "--placer-heap-timingweight 25"
 
 log = logging.getLogger(__name__)
 
@@ -54,31 +54,31 @@ def link_spec(model: Model, plan: Plan) -> LinkSpec:
     )  # fmt: skip
 
 
-def make_bitstream(model: Model, plan: Plan, folder: Path, mhz: float, seeds: Sequence[int]) -> Routed:
+def make_bitstream(
+    model: Model, plan: Plan, folder: Path, mhz: float, seeds: Sequence[int]
+) -> Routed:
     """Leaves `FILES` in `folder`, which must hold the core, clocked at `mhz` or as near as routes.
 
-    nextpnr's choices do not depend on the target, so a placement that misses it is routed again
-    with the PLL set to what it reached.
+    nextpnr's choices do not depend on the target, so a seed that misses it is run again with the
+    PLL set to what it reached. Reloading the routed design would be quicker, but nextpnr then
+    loses the constants on block RAM pins and writes a wrong bitstream.
     """
     pll = Pll.fastest(plan.board.clock_hz / 1e6, mhz)
     _write_top(model, plan, pll, folder)
     log.info("Synthesising")
     synthesise(folder, ["top.v", CORE_FILE], "top")
-
-    def attempt(seed: int) -> tuple[float, int]:
-        _nextpnr(plan, folder, seed, "--json top.json --lpf top.lpf --no-route --write {}.placed")
-        return _route(plan, folder, seed, pll), seed
-
     log.info("Placing and routing")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        attempts = [pool.submit(attempt, seed) for seed in seeds]
-    fmax, seed = max(a.result() for a in [a for a in attempts if not a.exception()] or attempts)
+        attempts = {seed: pool.submit(_route, plan, folder, seed) for seed in seeds}
+    routed = [seed for seed in seeds if not attempts[seed].exception()] or seeds
+    fmax, seed = max((attempts[seed].result(), seed) for seed in routed)
     for _ in range(LOWERINGS):
         if fmax < pll.mhz:
             pll = Pll.fastest(pll.input_mhz, fmax)
             log.info("The design reaches %.1f MHz: routing again for %.2f MHz", fmax, pll.mhz)
             _write_top(model, plan, pll, folder)
-            fmax = _route(plan, folder, seed, pll)
+            _retune(folder / "top.json", pll)
+            fmax = _route(plan, folder, seed)
 
     report = json.loads((folder / f"{seed}.json").read_text())
     if late := [n for n, c in report["fmax"].items() if c["achieved"] < c["constraint"]]:
@@ -96,34 +96,29 @@ def _write_top(model: Model, plan: Plan, pll: Pll, folder: Path) -> None:
     write_verilog(files["top.il"], folder / "top.v")
 
 
-def _route(plan: Plan, folder: Path, seed: int, pll: Pll) -> float:
-    """Routes a seed's placement with `pll` in it, and returns the core's highest clock."""
-    placed = folder / f"{seed}.placed"
-    design = json.loads(placed.read_text())
+def _retune(netlist: Path, pll: Pll) -> None:
+    """Changes the PLL's dividers and nothing else, so that the same seed routes the same way."""
+    design = json.loads(netlist.read_text())
     for cell in design["modules"]["top"]["cells"].values():
         if cell["type"] == "EHXPLLL":
             cell["parameters"] |= {name: f"{value:032b}" for name, value in pll.dividers().items()}
-    placed.write_text(json.dumps(design))
-    clocks = {_CORE_CLOCK: pll.mhz, _BOARD_CLOCK: pll.input_mhz}
-    lines = (f'FREQUENCY NET "{net}" {mhz} MHZ;\n' for net, mhz in clocks.items())
-    (folder / f"{seed}.lpf").write_text("".join(lines))
-    _nextpnr(
-        plan, folder, seed,
-        "--json {0}.placed --lpf {0}.lpf --no-pack --no-place --textcfg {0}.config --report {0}.json",
-    )  # fmt: skip
-    return json.loads((folder / f"{seed}.json").read_text())["fmax"][_CORE_CLOCK]["achieved"]
+    netlist.write_text(json.dumps(design))
 
 
-def _nextpnr(plan: Plan, folder: Path, seed: int, job: str) -> None:
-    board = plan.board
+def _route(plan: Plan, folder: Path, seed: int) -> float:
+    """Returns the highest clock that the core allows."""
+    board, log_file = plan.board, folder / f"{seed}.log"
     arguments = (
         f"-q {board.chip.nextpnr_flag} --package {board.package} --speed {board.platform().speed}"
-        f" --seed {seed} --timing-allow-fail --log {seed}.log {job.format(seed)}"
+        f" --json top.json --lpf top.lpf --seed {seed} {PLACER} --timing-allow-fail"
+        f" --log {log_file.name} --report {seed}.json --textcfg {seed}.config"
     )
+    patience = 600 + ROUTING_SECONDS_PER_LUT * plan.cost.lut
     try:
-        run_tool("nextpnr-ecp5", arguments.split(), folder, 600 + ROUTING_SECONDS_PER_LUT * plan.cost.lut)
+        run_tool("nextpnr-ecp5", arguments.split(), folder, patience)
     except ToolError as error:
-        started = folder / f"{seed}.log"
-        if started.exists() and "Device utilisation" in started.read_text():
+        if log_file.exists() and "Device utilisation" in log_file.read_text(errors="replace"):
             raise RoutingError(str(error)) from None
         raise
+    clocks = json.loads((folder / f"{seed}.json").read_text())["fmax"]
+    return next(clock["achieved"] for net, clock in clocks.items() if "core_clock" in net)

@@ -20,6 +20,7 @@ from gen.verify import verify, write_core
 from sw.errors import InputError, ToolError
 from sw.files import replacing
 from sw.model import Model
+from sw.protocol import MAX_CLASSES
 
 REPORT_FILE, SUMMARY_FILE = "report.json", "summary.txt"
 FILES = (*bitstream.FILES, SUMMARY_FILE, REPORT_FILE)
@@ -34,6 +35,10 @@ log = logging.getLogger(__name__)
 def build(model: Model, board: Board, fps: Rate, frames: np.ndarray, out: Path) -> Report:
     """Writes `FILES` into `out`. If anything fails, `out` stays as it was."""
     _check_folder(out)
+    if (scores := model.graph.output).pixels > 1 or scores.channels > MAX_CLASSES:
+        raise InputError(
+            f"the link answers with up to {MAX_CLASSES} scores, not a {scores.shape} map"
+        )
     started, mhz, fill, problem = time.monotonic(), PLANNED_MHZ, FULLEST, ""
     for attempt in range(ATTEMPTS):
         plan = make_plan(model.graph, board, fps, mhz=mhz, fill=fill)
@@ -44,7 +49,9 @@ def build(model: Model, board: Board, fps: Rate, frames: np.ndarray, out: Path) 
             needed = 0 if fps is None or fps == "max" else fps * verification.cycles_per_frame / 1e6
             # One step of the PLL above the need, since it rounds down.
             target = FASTEST_MHZ if fps == "max" else max(PLANNED_MHZ, 1.03 * needed)
-            seeds = [attempt * SEEDS_FOR_MAX + n + 1 for n in range(SEEDS_FOR_MAX if fps == "max" else 1)]
+            seeds = [
+                attempt * SEEDS_FOR_MAX + n + 1 for n in range(SEEDS_FOR_MAX if fps == "max" else 1)
+            ]
             try:
                 routed = bitstream.make_bitstream(model, plan, folder, target, seeds)
             except bitstream.RoutingError as error:

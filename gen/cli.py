@@ -40,7 +40,11 @@ def build(
     """Verify the hardware, then make its bitstream."""
     target, rate, loaded = o.board_named(board), o.rate_from(fps), o.model_named(model)
     path = zoo.find_model(model).resolve()
-    out = out or Path("build") / f"{path.parent.name if path.stem == 'model' else path.stem}-{target.name}"
+    out = (
+        out
+        or Path("build")
+        / f"{path.parent.name if path.stem == 'model' else path.stem}-{target.name}"
+    )
     from gen.build import build
 
     report = build(loaded, target, rate, o.frames_to_verify(loaded, data, frames), out)
@@ -50,7 +54,10 @@ def build(
 
 @app.command()
 def plan(
-    model: o.ModelName, board: o.BoardName = DEFAULT_BOARD, fps: o.Fps = None, as_json: o.Json = False
+    model: o.ModelName,
+    board: o.BoardName = DEFAULT_BOARD,
+    fps: o.Fps = None,
+    as_json: o.Json = False,
 ) -> None:
     """Estimate the rate and the resources, in seconds."""
     started = time.monotonic()
@@ -73,7 +80,10 @@ def sim(
     from gen.planner import make_plan
     from gen.report import make_report
 
-    planned, inputs = make_plan(loaded.graph, target, rate), o.frames_to_verify(loaded, data, frames)
+    planned, inputs = (
+        make_plan(loaded.graph, target, rate),
+        o.frames_to_verify(loaded, data, frames),
+    )
     from gen.verify import verify
 
     report = make_report(loaded, planned, verify(planned, inputs))
@@ -108,7 +118,7 @@ def run(
 @app.command("eval")
 def evaluate(
     model: o.ModelName, data: o.Data, on: o.On = "golden", board: o.BoardName = DEFAULT_BOARD,
-    limit: Annotated[int | None, typer.Option(min=1, help="Score this many, evenly spaced.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Score this many pictures.")] = None,
     as_json: o.Json = False,
 ) -> None:  # fmt: skip
     """Measure accuracy on the test split."""
@@ -131,7 +141,10 @@ def evaluate(
             for start in trange(0, len(samples), EVAL_BATCH, leave=False, disable=None)
         ]
     metrics = classification_metrics(labels, np.concatenate(predicted))
-    text = "{frames:,} frames: accuracy {accuracy:.2%}; macro precision {precision:.2%}, recall {recall:.2%}, F1 {f1:.2%}"
+    text = (
+        "{frames:,} frames: accuracy {accuracy:.2%};"
+        " macro precision {precision:.2%}, recall {recall:.2%}, F1 {f1:.2%}"
+    )
     print(json.dumps(metrics) if as_json else text.format(**metrics))
 
 

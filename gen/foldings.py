@@ -59,7 +59,9 @@ def _pool_foldings(block: Block, cycles: int) -> Iterator[Folding]:
 def _array_foldings(block: Block, cycles: int) -> Iterator[Folding]:
     """For each number of taps and pixels, the fewest filters that are fast enough."""
     sweep, channels, filters = block.sweep, block.source.channels, block.result.channels
-    taps_choices = {min(taps, channels) for taps in _shares(channels, _stream_lanes(block.source, cycles))}
+    taps_choices = {
+        min(taps, channels) for taps in _shares(channels, _stream_lanes(block.source, cycles))
+    }
     operations = sweep.kernel**2 * channels * filters * block.result.pixels
     for taps, pixels in product(sorted(taps_choices), _shares(sweep.out_width, 1)):
         steps = sweep.kernel**2 * ceil_div(channels, taps)
@@ -71,6 +73,8 @@ def _array_foldings(block: Block, cycles: int) -> Iterator[Folding]:
             folding = Folding(outputs * ceil_div(least, outputs), taps, pixels, outputs)
             if folding.drain <= steps:
                 # An array far larger than the work needs is never the cheapest.
-                if folding.filters * taps * pixels <= min(MOST_LANES, 3 * operations // cycles + 64):
+                if folding.filters * taps * pixels <= min(
+                    MOST_LANES, 3 * operations // cycles + 64
+                ):
                     yield folding
                 break

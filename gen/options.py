@@ -34,7 +34,9 @@ Data = Annotated[Path, typer.Option(help="A folder of class folders, or of Parqu
 FrameData = Annotated[Path | None, typer.Option(help="Verify with this data set's pictures.")]
 Frames = Annotated[
     int | None,
-    typer.Option(min=1, max=MOST_FRAMES, help="Frames to verify; by default 8, and 3 extreme ones."),
+    typer.Option(
+        min=1, max=MOST_FRAMES, help="Frames to verify; by default 8, and 3 extreme ones."
+    ),
 ]
 On = Annotated[str, typer.Option(metavar="golden|sim|PORT", help="Where the model runs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]

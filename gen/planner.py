@@ -138,7 +138,10 @@ class _Search:
 
     def shortfall(self, budget: Cost) -> str:
         """Why even the smallest design does not fit."""
-        start, way_out = f"the model cannot fit {self._board.name}", "shrink it, or take a larger board"
+        start, way_out = (
+            f"the model cannot fit {self._board.name}",
+            "shrink it, or take a larger board",
+        )
         least = []
         for block in self._blocks:
             if not (choices := self._choices(block, self.slowest)):

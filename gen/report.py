@@ -49,7 +49,12 @@ def make_report(
             if isinstance(node.op, Adder)
         ],
         "stages": [
-            {"name": block.title, **vars(stage.folding), "cycles": stage.cycles, **stage.cost.counts()}
+            {
+                "name": block.title,
+                **vars(stage.folding),
+                "cycles": stage.cycles,
+                **stage.cost.counts(),
+            }
             for block, stage in zip(plan.blocks, plan.stages, strict=True)
         ],
     }
@@ -63,7 +68,9 @@ def make_report(
 
 def summary(report: Report) -> str:
     def resources(key: str) -> str:
-        return "{lut:,} LUTs, {ff:,} flip-flops, {bram} block RAMs, {dsp} DSPs".format(**report[key])
+        return "{lut:,} LUTs, {ff:,} flip-flops, {bram} block RAMs, {dsp} DSPs".format(
+            **report[key]
+        )
 
     built, simulated = "resources" in report, "verified" in report
     clock = f"routed for up to {report['fmax_mhz']:.2f} MHz" if built else "assumed"
@@ -71,7 +78,10 @@ def summary(report: Report) -> str:
     rows = [
         ("Board", report["board"]),
         ("Clock", f"{report['clock_mhz']:.2f} MHz ({clock})"),
-        ("Frame", f"{report['cycles_per_frame']:,} cycles ({'simulated' if simulated else 'planned'})"),
+        (
+            "Frame",
+            f"{report['cycles_per_frame']:,} cycles ({'simulated' if simulated else 'planned'})",
+        ),
         ("Core", f"{report['fps']:,.0f} frames/s, {operations:,.1f} G operations/s"),
         ("UART link", f"at most {report['link_fps']:,.1f} frames/s"),
         ("Estimated", resources("estimated")),

@@ -46,7 +46,9 @@ def open_carry_chains(module: dict) -> None:
     pins.update(bit for port in module["ports"].values() for bit in port["bits"])
     for cell in (cell for cell in cells if cell["type"] == "CCU2C"):
         wires = cell["connections"]
-        unread = {pin for pin in ("S0", "COUT") if all(pins[bit] == 1 for bit in wires.get(pin, []))}
+        unread = {
+            pin for pin in ("S0", "COUT") if all(pins[bit] == 1 for bit in wires.get(pin, []))
+        }
         if "COUT" in unread:
             wires["COUT"] = OPEN
         # A first column whose table is empty neither makes a carry nor passes one on.

@@ -1,4 +1,4 @@
-"""Runs Yosys, nextpnr and ecppack: the user's own if Amaranth's variables name them, else YoWASP's."""
+"""Runs Yosys, nextpnr and ecppack: YoWASP's, unless Amaranth's variables name others."""
 
 import os
 import subprocess
@@ -15,7 +15,9 @@ _YOWASP = {
 }
 
 
-def run_tool(name: str, arguments: Sequence[str], folder: Path, seconds: float | None = None) -> None:
+def run_tool(
+    name: str, arguments: Sequence[str], folder: Path, seconds: float | None = None
+) -> None:
     """Paths in `arguments` must be relative to `folder`, which is all that YoWASP can see."""
     variable = name.upper().replace("-", "_")
     module, function = _YOWASP[name]
@@ -29,7 +31,9 @@ def run_tool(name: str, arguments: Sequence[str], folder: Path, seconds: float |
             text=True, errors="replace", timeout=seconds,
         )  # fmt: skip
     except OSError as error:
-        raise ToolError(f"{variable} names {own!r}, which cannot be run: {error.strerror}") from None
+        raise ToolError(
+            f"{variable} names {own!r}, which cannot be run: {error.strerror}"
+        ) from None
     except subprocess.TimeoutExpired:
         raise ToolError(f"{name} did not finish in {seconds:.0f} s") from None
     if result.returncode:

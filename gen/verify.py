@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from amaranth.back import rtlil
+from amaranth.back.rtlil import convert
 
 from gen.planner import Plan
 from gen.tools import write_verilog
@@ -36,7 +36,7 @@ class Verification:
 
 def write_core(plan: Plan, folder: Path) -> Path:
     # No name or path from the user's machine or model goes into the Verilog.
-    write_verilog(rtlil.convert(Core(plan.stages), CORE_MODULE, emit_src=False), folder / CORE_FILE)
+    write_verilog(convert(Core(plan.stages), CORE_MODULE, emit_src=False), folder / CORE_FILE)
     return folder / CORE_FILE
 
 
@@ -50,12 +50,8 @@ def open_bench(plan: Plan, verilog: Path | None = None) -> Iterator[CoreBench]:
     source = Layout(INPUT, plan.graph.input, plan.stages[0].folding.taps)
     with TemporaryDirectory(prefix="lutloom-") as name:
         log.info("Compiling the simulator")
-        copy = Path(name) / CORE_FILE
-        if verilog:
-            copy.write_bytes(verilog.read_bytes())
-        else:
-            write_core(plan, Path(name))
-        yield CoreBench(Path(name), copy, plan.graph, source, probes, 2 * plan.cycles + 10_000)
+        verilog = verilog or write_core(plan, Path(name))
+        yield CoreBench(Path(name), verilog, plan.graph, source, probes, 2 * plan.cycles + 10_000)
 
 
 def simulate(plan: Plan, bench: CoreBench, frames: np.ndarray) -> np.ndarray:

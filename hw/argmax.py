@@ -1,9 +1,9 @@
 """The arg-max over a pixel's channels."""
 
 from amaranth import Cat, Module, Signal
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.streams import beats
@@ -13,7 +13,7 @@ def label_bits(channels: int) -> int:
     return max(1, (channels - 1).bit_length())
 
 
-class ArgMax(wiring.Component):
+class ArgMax(Component):
     """Passes one score a cycle, and puts above it the channel of its pixel's best so far.
 
     A pixel's last beat so carries its label. Ties go to the lowest channel.

@@ -8,18 +8,18 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hw.argmax import ArgMax, argmax_cost, label_bits
+from hw.component import Component
 from hw.cost import Cost
 from hw.pipeline import fields
 from hw.stage import StageSpec
 from hw.streams import Repack, SkidBuffer, beats, chain, repack_cost, skid_cost
 
 
-
 def _joint(source: StageSpec, lanes: int) -> tuple[int, int, int, int]:
     return source.output_bits, source.sweeps[0].out_channels, source.folding.outputs, lanes
 
 
-class Core(wiring.Component):
+class Core(Component):
     """Frames stream into `i` back to back; `o` has one score a beat, with `ArgMax`'s label.
 
     For benches, `probe_taken` and `probe_words` show what leaves each stage. It powers up

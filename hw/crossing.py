@@ -1,14 +1,14 @@
 """Carries a slow stream between two unrelated clocks."""
 
 from amaranth import Module, Signal
-from amaranth.lib import wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.streams import beats
 
 
-class Crossing(wiring.Component):
+class Crossing(Component):
     """Passes one beat in about four cycles of each clock.
 
     The word stands still from before its request is seen until it is answered, so only those two

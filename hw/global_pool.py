@@ -65,7 +65,9 @@ class GlobalPool(Stage):
         result = Signal(width * spec.folding.taps, reset_less=True)
         later = BLOCK_LATENCY + 2
         write = Write(pulse(m, taken, later), delay(m, loops.index[0], later), result)
-        stored = spec.fabric.ram(m, max(2, spec.words), write, loops.index[0], latency=BLOCK_LATENCY)
+        stored = spec.fabric.ram(
+            m, max(2, spec.words), write, loops.index[0], latency=BLOCK_LATENCY
+        )
         fresh = delay(m, ~loops.reached(1, 1, running.pixels), BLOCK_LATENCY)
         before = fields(delay(m, Mux(fresh, 0, stored)), width)
         codes = fields(delay(m, self.i.payload, BLOCK_LATENCY + 1), running.input_bits)

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import crc, wiring
+from amaranth.lib import wiring
+from amaranth.lib.crc import Algorithm
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
 from hw.argmax import label_bits
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer
 from hw.pipeline import ceil_div, fields
 from hw.streams import Repack, beats
 from hw.uart import Receiver, Transmitter
-
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def link_cost(word_bits: int) -> Cost:
     return Cost(lut=400, ff=280 + 2 * word_bits, bram=1)
 
 
-class Link(wiring.Component):
+class Link(Component):
     """Feeds a frame's bytes to `o`, then answers with the scores from `i`, the label and a CRC.
 
     After `timeout_cycles` without a byte, it finishes a broken frame with zeros. That brings the
@@ -71,7 +72,7 @@ class Link(wiring.Component):
         m.submodules.receiver = receiver = Receiver(spec.cycles_per_bit)
         m.submodules.transmitter = transmitter = Transmitter(spec.cycles_per_bit)
         m.submodules.fifo = fifo = SyncFIFOBuffered(width=8, depth=spec.window + 1)
-        algorithm = crc.Algorithm(
+        algorithm = Algorithm(
             crc_width=32, polynomial=0x04C11DB7, initial_crc=_reflected(spec.tag ^ 0xFFFFFFFF),
             reflect_input=True, reflect_output=True, xor_output=0xFFFFFFFF,
         )  # fmt: skip

@@ -67,7 +67,9 @@ class Fabric:
         address = self._aligned(m, address, len(words), bits, False, latency)
         if len(words) > DEEPEST_FLAT_ROM and not self.in_blocks(len(words), bits, False):
             size, logic = 1 << PAGE_BITS, Fabric(self.family, math.inf)
-            pages = [logic.rom(m, words[n : n + size], bits, address) for n in range(0, len(words), size)]
+            pages = [
+                logic.rom(m, words[n : n + size], bits, address) for n in range(0, len(words), size)
+            ]
             return delay(m, Array(pages)[delay(m, address[PAGE_BITS:])])
         ports = RamPorts(Const(0), Const(0), Const(0, bits), Const(1), address, data)
         return self._build(m, ports, len(words), words, writable=False)

@@ -6,12 +6,14 @@ from amaranth import Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, balance_cost, odometer_cost, solvent
 from hw.memory import Fabric, Write
 from hw.pipeline import ceil_div, delay, power_of_two, pulse
 from hw.schedule import PassTable, Schedule
 from hw.streams import SkidBuffer, beats, skid_cost
+from hw.table import Numbers
 
 # From a group's last word, through the FIFO, to the answer to the next claim.
 ROUND_TRIP = 10
@@ -23,7 +25,7 @@ def outlet_depth(schedules: Sequence[Schedule], latency: int) -> int:
     return power_of_two(max(n * s.group_words for n, s in zip(groups, schedules, strict=True)))
 
 
-class Outlet(wiring.Component):
+class Outlet(Component):
     """Takes a group's words (pixels innermost) without ever refusing, and streams them out.
 
     Two cycles after a `claim`, `room` says whether one more group fits. `done` marks a pass's
@@ -42,7 +44,7 @@ class Outlet(wiring.Component):
         words, drained = each(lambda s: s.out_words), each(lambda s: s.drained_words)
         size, surplus = each(lambda s: s.group_words), each(lambda s: s.surplus_words)
         row = each(lambda s: s.sweep.out_width) * words
-        counts = [table.folding.pixels, drained, each(lambda s: s.row_groups)]
+        counts: list[Numbers] = [table.folding.pixels, drained, each(lambda s: s.row_groups)]
         counts.append(each(lambda s: s.sweep.out_height) if table.passes > 1 else 1)
         loops = Odometer(m, self.valid, counts, table)
         # Surplus pixels land past the row's end, where the next group overwrites them.
@@ -53,7 +55,9 @@ class Outlet(wiring.Component):
         group_end, row_end, pass_end = (pulse(m, carry) for carry in loops.carry[2:])
 
         pop = Signal()
-        stored = solvent(m, table, -1, depth, [(row_end, size - surplus), (group_end, size)], spend=pop)
+        stored = solvent(
+            m, table, -1, depth, [(row_end, size - surplus), (group_end, size)], spend=pop
+        )
         space = [(self.claim & row_end, surplus - size), (self.claim, -size), (row_end, surplus)]
         m.d.comb += [
             self.room.eq(solvent(m, table, depth, depth, space, earn=pulse(m, pop))),
@@ -76,7 +80,9 @@ class Outlet(wiring.Component):
         m.d.comb += [
             pop.eq(stored & skid.i.ready),
             skid.i.valid.eq(valid),
-            skid.i.payload.eq(self._fabric.ram(m, self._depth, write, address, enable=skid.i.ready)),
+            skid.i.payload.eq(
+                self._fabric.ram(m, self._depth, write, address, enable=skid.i.ready)
+            ),
         ]
 
 

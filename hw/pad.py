@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.pipeline import pack
@@ -13,7 +13,7 @@ from hw.schedule import PassTable, Schedule
 from hw.streams import SkidBuffer, beats
 
 
-class Pad(wiring.Component):
+class Pad(Component):
     """Offers one word a cycle while there is `room`, and drops rows that no window reaches.
 
     It begins at `start`. With several passes it then takes one map, and is `busy` until that ends.
@@ -32,7 +32,10 @@ class Pad(wiring.Component):
         # The position runs ahead of the data, so that the handshake depends on three registers.
         m.submodules.ahead = ahead = SkidBuffer(3)
         inside, wanted, last_word = self._walk(m, ahead.i.valid & ahead.i.ready)
-        m.d.comb += [ahead.i.valid.eq(self._walking), ahead.i.payload.eq(Cat(inside, wanted, last_word))]
+        m.d.comb += [
+            ahead.i.valid.eq(self._walking),
+            ahead.i.payload.eq(Cat(inside, wanted, last_word)),
+        ]
         inside, wanted, last_word = ahead.o.payload
         m.d.comb += [
             ahead.o.ready.eq(self.room & (self.i.valid | ~inside)),
@@ -62,7 +65,9 @@ class Pad(wiring.Component):
     def _filler(self, m: Module, last_word: Value) -> Value:
         taps, schedules = self._table.folding.taps, self._table.schedules
         full, last = (
-            self._table.value(m, [pack([s.sweep.pad_code] * lanes(s), self._bits) for s in schedules])
+            self._table.value(
+                m, [pack([s.sweep.pad_code] * lanes(s), self._bits) for s in schedules]
+            )
             for lanes in (lambda s: taps, lambda s: (s.sweep.channels - 1) % taps + 1)
         )
         return Mux(last_word, last, full)

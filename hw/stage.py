@@ -9,6 +9,7 @@ from amaranth import Const, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer
 from hw.epilogue.base import Epilogue, Requantizer, epilogue_cost, epilogue_latency
@@ -81,7 +82,7 @@ class StageSpec:
         return Stage(self)
 
 
-class Stage(wiring.Component):
+class Stage(Component):
     """Turns each pass's input map into its output map, one step of the array a cycle.
 
     With one pass, frames overlap and every number is a constant. With several, they run in turn,

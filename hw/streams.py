@@ -5,10 +5,11 @@ Pixels come in raster order. Lanes past a pixel's last channel are zero.
 
 from math import gcd
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.pipeline import ceil_div, fields
@@ -18,7 +19,7 @@ def beats(bits: int) -> stream.Signature:
     return stream.Signature(bits)
 
 
-def chain(m: Module, source: stream.Interface, **parts: wiring.Component) -> stream.Interface:
+def chain(m: Module, source: stream.Interface, **parts: Component) -> stream.Interface:
     """Adds `parts` to `m`, feeds each from the one before, and returns the last one's output."""
     for name, part in parts.items():
         m.submodules[name] = part
@@ -27,7 +28,7 @@ def chain(m: Module, source: stream.Interface, **parts: wiring.Component) -> str
     return source
 
 
-class SkidBuffer(wiring.Component):
+class SkidBuffer(Component):
     """Passes one beat a cycle, one cycle late, with `valid` and `ready` both from registers."""
 
     def __init__(self, bits: int):
@@ -51,7 +52,7 @@ class SkidBuffer(wiring.Component):
         return m
 
 
-class _Split(wiring.Component):
+class _Split(Component):
     """Cuts each beat into `parts`, and drops those past the `count` of a pixel."""
 
     def __init__(self, bits: int, parts: int, count: int):
@@ -69,7 +70,7 @@ class _Split(wiring.Component):
         return m
 
 
-class _Gather(wiring.Component):
+class _Gather(Component):
     """Joins `parts` beats into one, or fewer at the end of a pixel of `count` beats."""
 
     def __init__(self, bits: int, parts: int, count: int):
@@ -94,7 +95,7 @@ class _Gather(wiring.Component):
         return m
 
 
-def _parts_of_pixel(m: Module, step: Signal, parts: int, count: int) -> tuple[Signal, Signal]:
+def _parts_of_pixel(m: Module, step: Value, parts: int, count: int) -> tuple[Signal, Value]:
     """Which part is passing (one-hot), and whether it ends its wide beat."""
     part = Signal(parts, init=1)
     ending = part[-1] | (Odometer(m, step, [count]).last[0] if count % parts else 0)
@@ -108,7 +109,7 @@ def common_lanes(channels: int, source: int, sink: int) -> int:
     return min(source, sink) if max(source, sink) >= channels else gcd(source, sink)
 
 
-class Repack(wiring.Component):
+class Repack(Component):
     """Changes the lanes in a beat from `source` to `sink`, at `common_lanes` a cycle."""
 
     def __init__(self, bits: int, channels: int, source: int, sink: int):
@@ -120,7 +121,7 @@ class Repack(wiring.Component):
         lanes = common_lanes(self._channels, *self._lanes)
         bits, count = self._bits * lanes, ceil_div(self._channels, lanes)
         splits, gathers = (ceil_div(side, lanes) for side in self._lanes)
-        parts: dict[str, wiring.Component] = {}
+        parts: dict[str, Component] = {}
         if splits > 1:
             parts |= {"split": _Split(bits, splits, count), "skid": SkidBuffer(bits)}
         if gathers > 1:

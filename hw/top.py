@@ -1,13 +1,23 @@
 """Everything on the chip around the core: clocks, reset and the host link."""
 
+from typing import Any
+
 from amaranth import (
-    ClockDomain, ClockSignal, DomainRenamer, Elaboratable, Instance, Module, Mux, ResetSignal, Signal,
+    ClockDomain,
+    ClockSignal,
+    DomainRenamer,
+    Elaboratable,
+    Instance,
+    Module,
+    Mux,
+    ResetSignal,
+    Signal,
 )  # fmt: skip
-from amaranth.build import Platform
 from amaranth.lib import io, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.crossing import Crossing
 from hw.families.ecp5_pll import Pll
 from hw.link import Link, LinkSpec
@@ -16,7 +26,7 @@ CORE_MODULE = "lutloom_core"
 POWER_UP_CYCLES = 255
 
 
-class Shell(wiring.Component):
+class Shell(Component):
     """The link on `board_clock`, and the Verilog module `CORE_MODULE` on `core_clock`.
 
     The link stays on the board's clock so that the core's can be chosen after routing.
@@ -70,11 +80,13 @@ class Top(Elaboratable):
     def __init__(self, spec: LinkSpec, pll: Pll):
         self._spec, self._pll = spec, pll
 
-    def elaborate(self, platform: Platform) -> Module:
+    def elaborate(self, platform: Any) -> Module:
         m, uart = Module(), platform.request("uart", dir="-")
-        m.submodules.clock = clock = io.Buffer("i", platform.request(platform.default_clk, dir="-"))
-        m.submodules.rx = rx = io.Buffer("i", uart.rx)
-        m.submodules.tx = tx = io.Buffer("o", uart.tx)
+        m.submodules.clock = clock = io.Buffer(
+            io.Direction.Input, platform.request(platform.default_clk, dir="-")
+        )
+        m.submodules.rx = rx = io.Buffer(io.Direction.Input, uart.rx)
+        m.submodules.tx = tx = io.Buffer(io.Direction.Output, uart.tx)
         m.submodules.shell = shell = Shell(self._spec)
         m.submodules.pll = self._pll.instance(clock.i, shell.core_clock, shell.locked)
         m.d.comb += [shell.board_clock.eq(clock.i), shell.rx.eq(rx.i), tx.o.eq(shell.tx)]

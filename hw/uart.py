@@ -1,12 +1,12 @@
-"""An 8N1 UART. Bit times come from a phase accumulator, so the baud rate need not divide the clock."""
+"""An 8N1 UART. A phase accumulator times the bits, so the baud rate need not divide the clock."""
 
 from fractions import Fraction
 
 from amaranth import Cat, Module, Signal, Value
-from amaranth.lib import wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.streams import beats
 
 FEWEST_CYCLES_PER_BIT = 6
@@ -27,7 +27,7 @@ def _ticks(m: Module, cycles_per_bit: Fraction, running: Value, first: Fraction)
     return running & advanced[len(phase)]
 
 
-class Receiver(wiring.Component):
+class Receiver(Component):
     """Raises `valid` for one cycle after each byte with a good stop bit."""
 
     def __init__(self, cycles_per_bit: Fraction):
@@ -51,7 +51,7 @@ class Receiver(wiring.Component):
         return m
 
 
-class Transmitter(wiring.Component):
+class Transmitter(Component):
     """Sends one byte in each ten bit times."""
 
     def __init__(self, cycles_per_bit: Fraction):

@@ -7,6 +7,7 @@ from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost, solvent
 from hw.memory import Fabric, Write
@@ -35,7 +36,7 @@ def _step_number(m: Module, step: Value, table: PassTable) -> Value:
     return Odometer(m, pulse(m, step), [table.each(lambda s: s.group_steps)], table).index[0]
 
 
-class WeightRom(wiring.Component):
+class WeightRom(Component):
     def __init__(self, table: PassTable, words: Sequence[int], bits: int, fabric: Fabric):
         self._table, self._words, self._fabric = table, words, fabric
         super().__init__(_ports(bits))
@@ -49,7 +50,7 @@ class WeightRom(wiring.Component):
         return m
 
 
-class WeightBuffer(wiring.Component):
+class WeightBuffer(Component):
     """Takes every pass's `weight_words` in turn, one pass ahead of the array, round and round."""
 
     def __init__(self, table: PassTable, bits: int, fabric: Fabric):

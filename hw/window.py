@@ -6,6 +6,7 @@ from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, balance_cost, odometer_cost, solvent
 from hw.memory import BLOCK_LATENCY, Fabric, Write
@@ -27,7 +28,7 @@ def ring_depth(schedules: Sequence[Schedule], bits: int, fabric: Fabric) -> int:
     return depth
 
 
-class Window(wiring.Component):
+class Window(Component):
     """Reads `taps` channels for each of `pixels` neighbouring windows in every `step`.
 
     Each pixel has its own copy of the ring, so any stride works without a crossbar. A group of
@@ -117,4 +118,6 @@ def window_cost(schedules: Sequence[Schedule], bits: int, fabric: Fabric) -> Cos
     counts = [max(column) for column in zip(*(s.counts for s in schedules), strict=True)]
     bank = fabric.cost(depth, word, True) + Cost(lut=address, ff=address)
     control = Cost(lut=16, ff=word + address + 10) + balance_cost(depth) * 2
-    return pad_cost(schedules, bits) + odometer_cost(counts, address) + control + bank * folding.pixels
+    return (
+        pad_cost(schedules, bits) + odometer_cost(counts, address) + control + bank * folding.pixels
+    )

@@ -81,12 +81,13 @@ class CoreBench:
     def _expected(self, frames: np.ndarray) -> list[np.ndarray]:
         batches = []
         for values in golden.trace(self._graph, frames):
-            values[""] = _with_labels(values[self._graph.nodes[-1].name], self._graph.output)
+            values[""] = _with_labels(values[self._graph.output_name], self._graph.output)
             batches.append([probe.layout.pack(values[probe.layout.name]) for probe in self._probes])
         return [np.concatenate(rows) for rows in zip(*batches, strict=True)]
 
     def _describe(self, faults: list[dict | None], expected: list[np.ndarray], first: int) -> str:
-        found = [(fault, *rest) for fault, *rest in zip(faults, self._probes, expected) if fault]
+        streams = zip(faults, self._probes, expected, strict=True)
+        found = [(fault, probe, wanted) for fault, probe, wanted in streams if fault]
         # A wrong value says more than the beats that never came because of it.
         fault, probe, wanted = min(found, key=lambda each: each[0]["got"] is None)
         layout, beat = probe.layout, fault["beat"]

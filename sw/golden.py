@@ -47,7 +47,7 @@ def trace(graph: Graph, frames: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
 
 
 def run(graph: Graph, frames: np.ndarray) -> np.ndarray:
-    return np.concatenate([values[graph.nodes[-1].name] for values in trace(graph, frames)])
+    return np.concatenate([values[graph.output_name] for values in trace(graph, frames)])
 
 
 def _per_channel(array: np.ndarray) -> Tensor:

@@ -33,7 +33,7 @@ class Graph:
 
     def append(self, name: str, op: Operator) -> None:
         """Adds a node that takes the present output."""
-        self._add(Node(name, op, (next(reversed(self.types)),)))
+        self._add(Node(name, op, (self.output_name,)))
 
     def _add(self, node: Node) -> None:
         try:
@@ -53,8 +53,12 @@ class Graph:
         return self.types[INPUT]
 
     @property
+    def output_name(self) -> str:
+        return next(reversed(self.types))
+
+    @property
     def output(self) -> TensorType:
-        return next(reversed(self.types.values()))
+        return self.types[self.output_name]
 
     def operations(self, node: Node) -> int:
         """Absolute differences in one frame."""

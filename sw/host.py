@@ -41,7 +41,9 @@ def classify(model: Model, port: Port, frame: np.ndarray) -> np.ndarray:
             return output
         port.read(1 << 20)  # Waits out the time-out, and drops whatever else comes.
     if reply:
-        raise ToolError("the board's answers fail their check: it holds another model, or the line is bad")
+        raise ToolError(
+            "the board's answers fail their check: it holds another model, or the line is bad"
+        )
     raise ToolError("the board does not answer: load this model's bitstream, and check the port")
 
 

@@ -12,6 +12,7 @@ CREDIT_BYTES = 256
 CREDIT = 0x06
 TIMEOUT_SECONDS = 0.25
 _LABEL_BYTES, _CRC_BYTES = 2, 4
+MAX_CLASSES = 256**_LABEL_BYTES
 
 
 def model_tag(model: Model) -> int:

@@ -47,7 +47,7 @@ class Network(Schema):
 
 
 class Quantization(Schema):
-    bits: int = Field(4, ge=2, le=10)
+    bits: int = Field(default=4, ge=2, le=10)
     scheme: Literal["unsigned", "paper"] = "unsigned"
     weight_debias: bool = True
 

@@ -70,7 +70,9 @@ def random_graph(rng, layers=2):
         else:
             graph.append(f"global{number}", GlobalPool(mode=rng.choice(["sum", "max"]).item()))
         wide = graph.output.bits > 8 or not graph.output.low <= 0 <= graph.output.high
-        for extra in range(int(rng.choice([0, 1, 1, 1, 1, 2])) or int(wide and number < layers - 1)):
+        for extra in range(
+            int(rng.choice([0, 1, 1, 1, 1, 2])) or int(wide and number < layers - 1)
+        ):
             graph.append(f"norm{number}_{extra}", random_requantization(rng, graph))
     return graph
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from amaranth import Cat, Module, Shape, Value
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.memory import BLOCK_LATENCY, Fabric
@@ -42,7 +42,7 @@ class Requantizer(ABC):
         """
 
 
-class Epilogue(wiring.Component):
+class Epilogue(Component):
     """Requantizes one word of results a cycle. `valid` comes `lead` cycles before `values`."""
 
     def __init__(
@@ -86,7 +86,9 @@ def _stored_words(requantizer: Requantizer, schedules: Sequence[Schedule]) -> in
     return 1 if requantizer.uniform and full else sum(s.drained_words for s in schedules)
 
 
-def epilogue_latency(requantizer: Requantizer, schedules: Sequence[Schedule], fabric: Fabric) -> int:
+def epilogue_latency(
+    requantizer: Requantizer, schedules: Sequence[Schedule], fabric: Fabric
+) -> int:
     return FETCH_LATENCY + requantizer.latency(_stored_words(requantizer, schedules), fabric)
 
 

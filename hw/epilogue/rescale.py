@@ -34,7 +34,9 @@ class _Term:
 class Rescale(Requantizer):
     """The code is `(value * scale + offset) >> shift`, clamped to `0..top`."""
 
-    def __init__(self, scales: np.ndarray, offsets: np.ndarray, shift: int, top: int, values: range):
+    def __init__(
+        self, scales: np.ndarray, offsets: np.ndarray, shift: int, top: int, values: range
+    ):
         self.bits, self._shift, self._top = max(1, top.bit_length()), shift, top
         self.uniform = len(set(scales)) == len(set(offsets)) == 1
         # The last channel is the one that gives 0.
@@ -72,11 +74,17 @@ class Rescale(Requantizer):
             words = (term.shifts << 2 | term.negative << 1 | term.used)[channels].tolist()
             control = fabric.rom(m, words, term.shift_bits + 2, word, BLOCK_LATENCY + number)
             coarse = delay(m, delay(m, value, number) << Cat(0, 0, control[4:]))
-            used, negative, fine = delay(m, control[0]), delay(m, control[1]), delay(m, control[2:4])
+            used, negative, fine = (
+                delay(m, control[0]),
+                delay(m, control[1]),
+                delay(m, control[2:4]),
+            )
             shifted = Signal(Shape(len(value) + int(term.shifts.max()) + 1, signed=True))
             m.d.comb += shifted.eq(Mux(used, (coarse << fine) ^ -negative, 0))
             added = total + (delay(m, shifted) << term.least)
             total = delay(m, added[: self._width])
         code = total[self._shift : -1]
         below, above = delay(m, total[-1]), delay(m, code > self._top)
-        return delay(m, Mux(below, 0, Mux(above, self._top, delay(m, code[: self.bits]))))[: self.bits]
+        return delay(m, Mux(below, 0, Mux(above, self._top, delay(m, code[: self.bits]))))[
+            : self.bits
+        ]

@@ -36,9 +36,9 @@ class Thresholds(Requantizer):
         self._rest = Shape.cast(range(-len(values), len(values)))
 
     def _fetches(self, words: int, fabric: Fabric) -> list[int]:
-        """A block RAM can be far away, so its word gets one more register before the adder."""
+        """A block RAM can be far away, so it gets one more register on each side."""
         roms = [(words << n, shape.width, False) for n, shape in enumerate(self._shapes)]
-        return [fabric.latency(*rom) + fabric.in_blocks(*rom) for rom in roms]
+        return [fabric.latency(*rom) + 2 * fabric.in_blocks(*rom) for rom in roms]
 
     def latency(self, words: int, fabric: Fabric) -> int:
         return int(self._negated.any()) + self.bits + sum(self._fetches(words, fabric)[1:])
@@ -61,8 +61,9 @@ class Thresholds(Requantizer):
         code: Value = Cat()
         for level, (shape, fetch) in enumerate(zip(self._shapes, fetches, strict=True)):
             steps = (self._steps[level][channels].ravel() % (1 << shape.width)).tolist()
-            step = fabric.rom(m, steps, shape.width, Cat(code, word), min(fetch, BLOCK_LATENCY))
-            step = delay(m, step, fetch - BLOCK_LATENCY).as_signed()
+            after = int(fetch > BLOCK_LATENCY)
+            step = fabric.rom(m, steps, shape.width, Cat(code, word), fetch - after)
+            step = delay(m, step, after).as_signed()
             if level:
                 value = delay(m, value, fetch)
             rest = (value + step).as_signed()

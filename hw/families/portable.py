@@ -69,7 +69,9 @@ class Portable:
         self, m: Module, ports: RamPorts, depth: int, init: Sequence[int], attributes: dict
     ) -> Value:
         """Returns data that follows its address by one cycle in which `read` is high."""
-        memory = Memory(shape=len(ports.read_data), depth=depth, init=init, attrs=attributes)
+        memory: Memory = Memory(
+            shape=len(ports.read_data), depth=depth, init=init, attrs=attributes
+        )
         m.submodules += memory
         if not isinstance(ports.write, Const):
             writer = memory.write_port()

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.families.portable import Bits, Portable
@@ -63,7 +63,9 @@ class Adder(Arithmetic):
         self.passes = passes
         self.input_bits = max(1, *(p.x_top.bit_length() for p in passes))
         self.weight_bits = max(1, *(p.w_top.bit_length() for p in passes))
-        self.results = range(min(p.results.start for p in passes), max(p.results.stop for p in passes))
+        self.results = range(
+            min(p.results.start for p in passes), max(p.results.stop for p in passes)
+        )
         self.lane_bits = max(1, *(p.min_top.bit_length() for p in passes))
         self.min_sum = max(1, *(min(p.w_sum << p.w_shift, p.taps * p.min_top) for p in passes))
         self.x_sum = max(1, *(p.taps * p.x_top for p in passes))
@@ -139,7 +141,7 @@ class _Operand:
     bits: Bits
 
 
-class AdderArray(wiring.Component):
+class AdderArray(Component):
     """`filters * taps * pixels` lanes, each taking one pair of operands a cycle.
 
     Shifts that differ between passes get a barrel shifter on each operand, shared by all the
@@ -156,7 +158,9 @@ class AdderArray(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, adder, folding = Module(), self._adder, self._folding
         xs = [fields(x, adder.input_bits) for x in fields(self.x, adder.input_bits * folding.taps)]
-        ws = [fields(w, adder.weight_bits) for w in fields(self.w, adder.weight_bits * folding.taps)]
+        ws = [
+            fields(w, adder.weight_bits) for w in fields(self.w, adder.weight_bits * folding.taps)
+        ]
         weights = [[self._weight(m, w, tap) for tap, w in enumerate(taps)] for taps in ws]
         time = adder.sum_time(folding.taps)
         # Each is a cycle early, for the copies that spread it over the array.
@@ -216,7 +220,8 @@ class AdderArray(wiring.Component):
     def _sum_of_minima(
         self, m: Module, xs: list[_Operand], ws: list[_Operand], restart: Value
     ) -> Signal:
-        sums, top, terms = Sums(m, self._family), (1 << self._adder.lane_bits) - 1, []
+        sums, top = Sums(m, self._family), (1 << self._adder.lane_bits) - 1
+        terms: list[Term] = []
         for tap, (x, w) in enumerate(zip(xs, ws, strict=True)):
             # The operand whose low bits the keys leave out must win only when strictly smaller.
             low, high = (x, w) if self._wired[1] else (w, x)
@@ -232,7 +237,8 @@ class AdderArray(wiring.Component):
         # These registers are the lanes' own, which synthesis merges.
         early, top = self._adder.conditioning + COMPARE_LATENCY - 1, (1 << len(xs[0])) - 1
         terms = [
-            Term([*delay(m, x, early + _skew(tap))], top, _skew(tap) - 1) for tap, x in enumerate(xs)
+            Term([*delay(m, x, early + _skew(tap))], top, _skew(tap) - 1)
+            for tap, x in enumerate(xs)
         ]
         return self._finish(Sums(m, self._family), terms, self._adder.x_sum, restart)
 

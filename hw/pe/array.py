@@ -6,6 +6,7 @@ from amaranth import Shape
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.families.portable import Portable
 from hw.schedule import Folding
@@ -32,7 +33,7 @@ class Arithmetic(ABC):
     def cost(self, folding: Folding) -> Cost: ...
 
     @abstractmethod
-    def array(self, folding: Folding, table: Table, family: Portable) -> wiring.Component:
+    def array(self, folding: Folding, table: Table, family: Portable) -> Component:
         """A component with `ports(folding)`."""
 
     @property

@@ -1,8 +1,8 @@
 """The max-pool PE."""
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
 
+from hw.component import Component
 from hw.cost import Cost
 from hw.families.portable import Portable
 from hw.pe.array import Arithmetic
@@ -30,7 +30,7 @@ class Maximum(Arithmetic):
         return MaximumArray(self, folding)
 
 
-class MaximumArray(wiring.Component):
+class MaximumArray(Component):
     """Takes one word of a window each cycle."""
 
     def __init__(self, maximum: Maximum, folding: Folding):

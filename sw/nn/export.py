@@ -23,15 +23,26 @@ def export(network: nn.Sequential, shape: tuple[int, int, int]) -> Model:
                 graph.append(name, _adder(layer, quantization.bits))
                 exponent = min(grid.exponent for grid in layer.grids())
             case Requantizing(activation=Quantizer() as quantizer):
-                grid, affine = quantizer.grid, layer.affine(graph.output.channels, graph.output.pixels)
+                grid, affine = (
+                    quantizer.grid,
+                    layer.affine(graph.output.channels, graph.output.pixels),
+                )
                 if isinstance(layer, GlobalAverage):
                     graph.append(f"{name}_sum", GlobalPool(mode="sum"))
                 few, exponent = grid.takes_thresholds, grid.exponent
-                graph.append(name, affine.thresholds(grid, graph.output) if few else affine.rescale(grid))
+                graph.append(
+                    name, affine.thresholds(grid, graph.output) if few else affine.rescale(grid)
+                )
             case nn.MaxPool2d(
-                kernel_size=int(kernel), stride=int(stride), padding=int(pad), dilation=1, ceil_mode=False
+                kernel_size=int(kernel),
+                stride=int(stride),
+                padding=int(pad),
+                dilation=1,
+                ceil_mode=False,
             ):
-                graph.append(name, MaxPool(kernel=kernel, stride=stride, padding=(pad, pad, pad, pad)))
+                graph.append(
+                    name, MaxPool(kernel=kernel, stride=stride, padding=(pad, pad, pad, pad))
+                )
             case nn.AdaptiveMaxPool2d(output_size=1):
                 graph.append(name, GlobalPool(mode="max"))
             case nn.Flatten() if graph.output.pixels == 1:

@@ -37,7 +37,9 @@ class Affine:
             enough = self.codes((signs * middle).double(), grid) >= wanted
             reached = torch.where(unsettled & enough, middle, reached)
             below = torch.where(unsettled & ~enough, middle, below)
-        return Threshold(thresholds=reached[:, 0].numpy(), signs=signs.ravel().numpy(), low=grid.low)
+        return Threshold(
+            thresholds=reached[:, 0].numpy(), signs=signs.ravel().numpy(), low=grid.low
+        )
 
     def rescale(self, grid: Grid) -> Rescale:
         """Each scale is `SCALE_TERMS` signed powers of two; its error vanishes at `centre`."""

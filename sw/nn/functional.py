@@ -6,6 +6,7 @@ import numba
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 from sw.nn import kernels
 
@@ -75,7 +76,7 @@ class _Adder(torch.autograd.Function):
             grad_x = grad_x.permute(0, 3, 1, 2)
         if ctx.needs_input_grad[1]:
             # Eq. 3, grad * (x - w), is a convolution's gradient less a rank-one term.
-            grad_weight = torch.nn.grad.conv2d_weight(x, weight.shape, grad, stride, padding)
+            grad_weight = conv2d_weight(x, weight.shape, grad, stride, padding)
             grad_weight -= weight * grad.sum((0, 2, 3))[:, None, None, None]
             rms = grad_weight.square().mean().sqrt().clamp_min(1e-12)
             grad_weight *= WEIGHT_GRADIENT_RMS / rms

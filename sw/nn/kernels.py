@@ -7,7 +7,18 @@ axis (filters forward, channels backward) is padded to whole blocks, so no loop 
 import numba
 import numpy as np
 
-from sw.nn.vectors import LANES, Vector, add, load, maximum, minimum, multiply, spread, store, subtract
+from sw.nn.vectors import (
+    LANES,
+    Vector,
+    add,
+    load,
+    maximum,
+    minimum,
+    multiply,
+    spread,
+    store,
+    subtract,
+)
 
 BLOCK = 2 * LANES
 
@@ -52,8 +63,14 @@ def distances(maps: np.ndarray, weights: np.ndarray, stride: int, out: np.ndarra
             sum_a = sum_b = sum_c = sum_d = load(zeros, 0)
             for y in range(rows):
                 for tap in range(y * pitch, y * pitch + run):
-                    sum_a, sum_b = add(sum_a, spread(maps, a + tap)), add(sum_b, spread(maps, b + tap))
-                    sum_c, sum_d = add(sum_c, spread(maps, c + tap)), add(sum_d, spread(maps, d + tap))
+                    sum_a, sum_b = (
+                        add(sum_a, spread(maps, a + tap)),
+                        add(sum_b, spread(maps, b + tap)),
+                    )
+                    sum_c, sum_d = (
+                        add(sum_c, spread(maps, c + tap)),
+                        add(sum_d, spread(maps, d + tap)),
+                    )
             for f in range(0, filters, BLOCK):
                 a0 = b0 = c0 = d0 = load(start, f)
                 a1 = b1 = c1 = d1 = load(start, f + LANES)

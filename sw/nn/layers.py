@@ -99,7 +99,10 @@ class Norm(Requantizing):
 
     def affine(self, channels: int, pixels: int) -> Affine:
         state = {name: value.double() for name, value in self.norm.state_dict().items()}
-        gain, step = state["weight"] / (state["running_var"] + self.norm.eps).sqrt(), self._source[0].step
+        gain, step = (
+            state["weight"] / (state["running_var"] + self.norm.eps).sqrt(),
+            self._source[0].step,
+        )
         return Affine(gain * step, state["running_mean"] / step, state["bias"])
 
 

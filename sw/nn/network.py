@@ -24,7 +24,8 @@ def build_network(recipe: Recipe, classes: int, *, quantized: bool) -> nn.Sequen
     quantization = recipe.quantization if quantized else None
     source = Quantizer(Grid(PIXEL_EXPONENT, -recipe.picture.zero, 255 - recipe.picture.zero))
     layers: OrderedDict[str, nn.Module] = OrderedDict(input=source)
-    channels, side, number = recipe.picture.channels, min(recipe.picture.size), 0
+    channels: int = recipe.picture.channels
+    side, number = min(recipe.picture.size), 0
 
     def relu() -> nn.Module:
         nonlocal source
@@ -50,7 +51,9 @@ def build_network(recipe: Recipe, classes: int, *, quantized: bool) -> nn.Sequen
             name = f"pool{number}" if f"pool{number}" not in layers else f"pool{number}_{index}"
             layers[name] = nn.MaxPool2d(layer.kernel, layer.stride, padding)
         if layer.kernel > side + 2 * padding:
-            raise InputError(f"network.layers.{index}: its kernel is larger than its {side}-pixel map")
+            raise InputError(
+                f"network.layers.{index}: its kernel is larger than its {side}-pixel map"
+            )
         side = (side + 2 * padding - layer.kernel) // layer.stride + 1
     average = recipe.network.head == "average"
     layers["head"] = GlobalAverage(source, relu()) if average else nn.AdaptiveMaxPool2d(1)

@@ -40,7 +40,10 @@ def train(recipe: Recipe, data: Path, out: Path) -> Model:
     fitted, held = hold_out(used, VALIDATION_SHARE, recipe.seed)
     if len(dataset.classes) < 2 or not held:
         raise InputError(f"{data} needs at least 2 classes, with 3 training pictures in each")
-    shape, preprocess = (recipe.picture.channels, *recipe.picture.size), preprocess_for(recipe.picture)
+    shape, preprocess = (
+        (recipe.picture.channels, *recipe.picture.size),
+        preprocess_for(recipe.picture),
+    )
     fit, validation = (
         Pictures(load_pixels(samples, shape), load_labels(samples, dataset.classes), preprocess)
         for samples in (fitted, held)
@@ -56,7 +59,11 @@ def train(recipe: Recipe, data: Path, out: Path) -> Model:
             first.run(Supervised(teacher), recipe, fit, validation)
             student.load_state_dict(teacher.state_dict(), strict=False)
             distilled = recipe.student.feature_debias > 0
-            loss = FeatureDebiased(student, teacher, recipe.student) if distilled else Supervised(student)
+            loss = (
+                FeatureDebiased(student, teacher, recipe.student)
+                if distilled
+                else Supervised(student)
+            )
             second.run(loss, recipe, fit, validation)
 
             model = replace(export(student, shape), preprocess=preprocess, classes=dataset.classes)
@@ -69,7 +76,9 @@ def train(recipe: Recipe, data: Path, out: Path) -> Model:
                 "float_norm_agreement": _check_export(model, student, fit, trained),
                 "recipe": recipe.model_dump(mode="json"),
             }
-            model = replace(model, provenance=provenance, seen=np.unique([s.digest() for s in used]))
+            model = replace(
+                model, provenance=provenance, seen=np.unique([s.digest() for s in used])
+            )
             save_model(model, out / "model.yaml")
     except Timeout:
         raise InputError(f"another run is training in {out}") from None

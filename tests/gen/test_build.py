@@ -37,7 +37,7 @@ def check_build(out, report):
 
 
 def test_a_clock_that_cannot_be_met_is_lowered(tmp_path, monkeypatch):
-    out, configurations, run_tool = tmp_path / "my build's \"folder\"", [], bitstream.run_tool
+    out, configurations, run_tool = tmp_path / 'my build\'s "folder"', [], bitstream.run_tool
 
     def watch_packing(name, arguments, folder, *rest):
         if name == "ecppack":
@@ -49,9 +49,17 @@ def test_a_clock_that_cannot_be_met_is_lowered(tmp_path, monkeypatch):
     report = build(MODEL, BOARD, 1000, FRAMES, out)
     check_build(out, report)
     assert 100 < report["clock_mhz"] < 390 and report["clock_mhz"] > 0.96 * report["fmax_mhz"]
-    words = [line.split()[1:] for line in configurations[0].splitlines() if line.startswith("word:")]
+    words = [
+        line.split()[1:] for line in configurations[0].splitlines() if line.startswith("word:")
+    ]
     divider = {name: int(bits, 2) + 1 for name, bits in words if name.endswith("_DIV")}
-    made = 25 / divider["CLKI_DIV"] * divider["CLKFB_DIV"] * divider["CLKOP_DIV"] / divider["CLKOS_DIV"]
+    made = (
+        25
+        / divider["CLKI_DIV"]
+        * divider["CLKFB_DIV"]
+        * divider["CLKOP_DIV"]
+        / divider["CLKOS_DIV"]
+    )
     assert made == pytest.approx(report["clock_mhz"])
 
 
@@ -66,14 +74,18 @@ def test_a_planted_fault_fails_the_build_and_is_located(tmp_path, monkeypatch):
 
     monkeypatch.setattr(ecp5, "_columns", swapped)
     where = r"layer 'first \+ first_norm' differs first at frame 0, channel \d, row \d, column \d"
-    with pytest.raises(VerificationError, match=where + r": the hardware gives \d+, the golden model \d+"):
+    with pytest.raises(
+        VerificationError, match=where + r": the hardware gives \d+, the golden model \d+"
+    ):
         build(MODEL, BOARD, 200_000, FRAMES, tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_core_that_hangs_fails_the_build(tmp_path, monkeypatch):
     monkeypatch.setattr(adder, "pulse", lambda m, value, cycles: value & 0)
-    with pytest.raises(VerificationError, match=r"stopped: layer 'first \+ first_norm' never gave frame 0"):
+    with pytest.raises(
+        VerificationError, match=r"stopped: layer 'first \+ first_norm' never gave frame 0"
+    ):
         build(MODEL, BOARD, 1000, FRAMES, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
@@ -87,7 +99,9 @@ def test_someone_elses_files_are_not_overwritten(tmp_path):
 @pytest.mark.slow
 def test_the_bundled_model_builds_within_its_estimates(tmp_path):
     model = load_model(zoo.find_model("q_a2nn_4bit"))
-    report = build(model, BOARD, 3000, frames_for(np.random.default_rng(0), model.graph.input), tmp_path)
+    report = build(
+        model, BOARD, 3000, frames_for(np.random.default_rng(0), model.graph.input), tmp_path
+    )
     check_build(tmp_path, report)
     assert report["fps"] >= 3000
     assert report["estimated"] == pytest.approx(report["resources"], rel=0.1)

@@ -34,7 +34,9 @@ def test_plan():
 def test_train_then_eval_and_run(tiny_recipe, colours, tmp_path):
     out = tmp_path / "run"
     lutloom("train", "--recipe", tiny_recipe, "--data", colours, "--out", out, "--set", "seed=1")
-    metrics = json.loads(lutloom("eval", "--model", out / "model.yaml", "--data", colours, "--json"))
+    metrics = json.loads(
+        lutloom("eval", "--model", out / "model.yaml", "--data", colours, "--json")
+    )
     assert metrics["frames"] == 18 and metrics["accuracy"] > 0.9
     assert lutloom("run", "--model", out, colours / "red" / "3.png").endswith(": red\n")
 
@@ -44,7 +46,9 @@ def test_run_on_the_simulator_takes_real_valued_tensors(tmp_path):
     frames = random_frames(np.random.default_rng(0), model.graph.input, 3)
     save_model(model, tmp_path / "m.yaml")
     np.save(tmp_path / "x.npy", (frames + 0.3) / 32)
-    text = lutloom("run", "--model", tmp_path / "m.yaml", "--on", "sim", "--json", tmp_path / "x.npy")
+    text = lutloom(
+        "run", "--model", tmp_path / "m.yaml", "--on", "sim", "--json", tmp_path / "x.npy"
+    )
     expected = golden.run(model.graph, frames)[:, :, 0, 0]
     for line, scores in zip(map(json.loads, text.splitlines()), expected, strict=True):
         assert (line["output"], line["label"]) == (scores.tolist(), scores.argmax())
@@ -71,7 +75,9 @@ def test_bad_input_is_exit_code_2_and_leaves_the_earlier_build(tmp_path, options
 
 def test_a_missing_tool_is_exit_code_1(monkeypatch):
     monkeypatch.setenv("YOSYS", "no-such-yosys")
-    assert "YOSYS names 'no-such-yosys'" in lutloom("sim", "--model", "q_a2nn_4bit", "--fps", "1", code=1)
+    assert "YOSYS names 'no-such-yosys'" in lutloom(
+        "sim", "--model", "q_a2nn_4bit", "--fps", "1", code=1
+    )
 
 
 def test_bad_files_and_ports_are_named(tmp_path):

@@ -43,7 +43,9 @@ def test_an_impossible_rate_is_refused_with_the_possible_one(graph):
 
 def test_a_model_too_large_is_refused_with_the_layer_and_the_resource():
     graph = Graph(TensorType(256, 8, 8, 0, 15))
-    graph.append("wide", random_adder(np.random.default_rng(0), graph.input, 200, 4, 0, (3, 1, (1,) * 4)))
+    graph.append(
+        "wide", random_adder(np.random.default_rng(0), graph.input, 200, 4, 0, (3, 1, (1,) * 4))
+    )
     with pytest.raises(InputError, match=r"block RAMs where 56 can be used.*'wide'.*larger board"):
         make_plan(graph, SMALL)
 

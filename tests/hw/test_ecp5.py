@@ -18,7 +18,6 @@ from sim.simulator import CELL_MODELS
 from sim.verilator import search_path
 
 
-
 def additions(family, bits, shift):
     """A chain of three: with a choice, with constant low bits, and one that wraps."""
     m, select = Module(), Signal()
@@ -27,7 +26,7 @@ def additions(family, bits, shift):
     totals = Signal(bits + 1), Signal(bits + shift + 2), Signal(bits)
     family.add(m, [
         Addition(totals[0], [*a], [*b], [*c], select),
-        Addition(totals[1], [*a], low + [*b], [*c], select),
+        Addition(totals[1], [*a], [*low, *b], [*c], select),
         Addition(totals[2], [*a][:-1], [*b], select=select),
     ])  # fmt: skip
     m.d.comb += (out := Signal(len(Cat(*totals)))).eq(Cat(*totals))
@@ -38,17 +37,16 @@ def test_carry_chains_are_proved_equal_for_all_inputs(tmp_path):
     """Against Yosys's own cell model, and whatever comes in on the open carry input."""
     script = ["read_verilog -DNO_INCLUDES +/lattice/common_sim.vh +/lattice/ccu2c_sim.vh"]
     script.append("setattr -mod -unset whitebox =CCU2C =LUT4 =LUT2")
-    proofs = []
+    script.append("design -stash cells")
     for bits, shift in product(range(2, 11), (0, 3)):
+        script.append("design -load cells")
         for kind, family in (("own", Ecp5()), ("plain", Portable())):
             m, ports = additions(family, bits, shift)
-            name = f"{kind}_{bits}_{shift}"
-            (tmp_path / f"{name}.il").write_text(rtlil.convert(m, name, ports=ports))
-            script.append(f"read_rtlil {name}.il")
-        name = f"{bits}_{shift}"
-        proofs.append(f"miter -equiv -flatten -make_assert plain_{name} own_{name} miter_{name}")
-        proofs.append(f"sat -verify -prove-asserts miter_{name}")
-    script += ["hierarchy", "proc", "flatten own_*", *proofs]
+            file = tmp_path / f"{kind}_{bits}_{shift}.il"
+            file.write_text(rtlil.convert(m, kind, ports=ports))
+            script.append(f"read_rtlil {file.name}")
+        script += ["miter -equiv -make_assert plain own miter", "hierarchy -top miter; proc"]
+        script += ["flatten; sat -verify -prove-asserts miter"]
     (tmp_path / "prove.ys").write_text("\n".join(script))
     run_tool("yosys", ["-q", "-l", "log", "prove.ys"], tmp_path)
     assert (tmp_path / "log").read_text().count("no model found: SUCCESS") == 18
@@ -57,8 +55,9 @@ def test_carry_chains_are_proved_equal_for_all_inputs(tmp_path):
 def memories(families):
     """Each block shape in each family, on shared ports. Returns the module, ports and words."""
     m, rng = Module(), random.Random(0)
-    write, read, data = Signal(), Signal(), Signal(40)
-    write_address, read_address, words = Signal(14), Signal(14), [[] for _ in families]
+    sizes = {"write": 1, "read": 1, "data": 40, "write_address": 14, "read_address": 14}
+    write, read, data, write_address, read_address = (Signal(n, name=k) for k, n in sizes.items())
+    words = [[] for _ in families]
     for depth, width in Ecp5.block_shapes:
         init = [rng.getrandbits(width + 1) for _ in range(depth)]
         used = (depth - 1).bit_length()
@@ -103,8 +102,14 @@ def run_bench(folder):
     (folder / "bench.sv").write_text(BENCH)
     command = "--binary --timing -Wno-fatal -Wno-lint --top-module bench bench.sv memories.v"
     verilator, environment = shutil.which("verilator", path=search_path()), {"PATH": search_path()}
-    build = [verilator, *command.split(), CELL_MODELS, "-MAKEFLAGS", "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0"]
-    subprocess.run(build, cwd=folder, env=environment, check=True, capture_output=True)
+    build = [
+        verilator,
+        *command.split(),
+        CELL_MODELS,
+        "-MAKEFLAGS",
+        "OPT_FAST=-O0 VM_PARALLEL_BUILDS=0",
+    ]
+    subprocess.run(build, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
     result = subprocess.run([folder / "obj_dir" / "Vbench"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert int(result.stdout.split()[1]) > 40_000
@@ -129,15 +134,25 @@ def test_block_rams_are_wired_and_filled_as_yosys_does_it(tmp_path, depth, width
             family.block_ram(m, RamPorts(*signals), depth, init)
         else:
             attributes = {"ram_style": "block", "no_rw_check": 1}
-            m.d.comb += signals[-1].eq(family.logic_ram(m, RamPorts(*signals), depth, init, attributes))
+            m.d.comb += signals[-1].eq(
+                family.logic_ram(m, RamPorts(*signals), depth, init, attributes)
+            )
         (tmp_path / "ram.il").write_text(rtlil.convert(m, ports=signals))
-        script = "read_rtlil ram.il; synth_ecp5 -run :map_ffram; opt_clean; write_json ram.json"
+        script = "read_rtlil ram.il; synth_ecp5 -run :map_ffram; opt_clean; delete =* top %d; write_json ram.json"
         run_tool("yosys", ["-q", "-p", script], tmp_path)
         top = json.loads((tmp_path / "ram.json").read_text())["modules"]["top"]
         (cell,) = (c for c in top["cells"].values() if c["type"] == "DP16KD")
-        names = {b: (n, i) for n in ("wa", "wd", "ra", "rd") for i, b in enumerate(top["ports"][n]["bits"])}
-        pins = {pin: names[bits[0]] for pin, bits in cell["connections"].items() if bits[0] in names}
-        cells.append((pins, {k: v for k, v in cell["parameters"].items() if k.startswith("INITVAL")}))
+        names = {
+            b: (n, i)
+            for n in ("wa", "wd", "ra", "rd")
+            for i, b in enumerate(top["ports"][n]["bits"])
+        }
+        pins = {
+            pin: names[bits[0]] for pin, bits in cell["connections"].items() if bits[0] in names
+        }
+        cells.append(
+            (pins, {k: v for k, v in cell["parameters"].items() if k.startswith("INITVAL")})
+        )
     assert cells[0] == cells[1]
 
 

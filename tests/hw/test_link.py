@@ -50,21 +50,17 @@ def test_the_receiver_bears_a_baud_rate_that_is_off(error):
     m.submodules.rx = rx = Receiver(Fraction(25, 3))
     m.d.comb += rx.line.eq(tx.line)
 
-    async def send(ctx):
-        for byte in sent:
-            ctx.set(tx.i.payload, byte)
-            ctx.set(tx.i.valid, 1)
-            await ctx.tick().until(tx.i.ready)
-        ctx.set(tx.i.valid, 0)
-        await ctx.tick().repeat(100)
-
-    async def listen(ctx):
-        while True:
-            got.extend(await ctx.tick().sample(rx.byte).until(rx.valid))
+    async def bench(ctx):
+        waiting = list(sent)
+        for _ in range(90 * len(sent) + 100):
+            ctx.set(tx.i.valid, bool(waiting))
+            ctx.set(tx.i.payload, waiting[0] if waiting else 0)
+            _, _, ready, valid, byte = await ctx.tick().sample(tx.i.ready, rx.valid, rx.byte)
+            waiting = waiting[ready:]
+            got.extend([byte] * valid)
 
     simulator = AmaranthSimulator(m)
     simulator.add_clock(4e-8)
-    simulator.add_testbench(send)
-    simulator.add_testbench(listen, background=True)
+    simulator.add_testbench(bench)
     simulator.run()
     assert got == sent

@@ -46,7 +46,9 @@ def check_passes(graph, rng, folding, stall, port=True, worth=50):
         thresholds=np.concatenate([norm.op.thresholds[filters] for _, norm, filters in passes]),
         signs=np.concatenate([norm.op.signs[filters] for _, norm, filters in passes]),
     )
-    thresholds = lower_requantization(norms, np.concatenate([p.bias for p in lowered]), adder.results)
+    thresholds = lower_requantization(
+        norms, np.concatenate([p.bias for p in lowered]), adder.results
+    )
     spec = StageSpec(
         [p.sweep for p in lowered], adder, thresholds, folding, Fabric(Portable(), worth),
         weights=None if port else [p.weights for p in lowered],
@@ -56,7 +58,9 @@ def check_passes(graph, rng, folding, stall, port=True, worth=50):
     (values,) = golden.trace(graph, frames)
     maps, weights, expected = [], [], []
     for frame in range(len(frames)):
-        for (layer, norm, filters), each, schedule in zip(passes, lowered, spec.schedules, strict=True):
+        for (layer, norm, filters), each, schedule in zip(
+            passes, lowered, spec.schedules, strict=True
+        ):
             (source,) = layer.inputs
             maps += words_of(Layout("", graph.types[source], folding.taps), values[source][[frame]])
             weights += weight_words(each.weights, schedule, adder.weight_bits)

@@ -5,13 +5,20 @@ from hypothesis import strategies as st
 
 from gen.lowering import lower
 from hw.families.portable import Portable
-from sim.beats import Layout
-from sw import golden
 from hw.memory import Fabric
 from hw.schedule import Folding
+from sim.beats import Layout
+from sw import golden
 from sw.graph import Graph
 from sw.operators import TensorType
-from tests.graphs import frames_for, random_adder, random_frames, random_graph, random_requantization, random_stage
+from tests.graphs import (
+    frames_for,
+    random_adder,
+    random_frames,
+    random_graph,
+    random_requantization,
+    random_stage,
+)
 from tests.hw.driver import exchange, words_of
 
 
@@ -22,7 +29,9 @@ def check_stages(graph, rng, stall=0, frames=None):
         source = Layout(block.nodes[0].inputs[0], block.source, spec.folding.taps)
         result = Layout(block.nodes[-1].name, block.result, spec.folding.outputs)
         expected = words_of(result, values[result.name])
-        got, _ = exchange(spec.build(), len(expected), stall, i=words_of(source, values[source.name]))
+        got, _ = exchange(
+            spec.build(), len(expected), stall, i=words_of(source, values[source.name])
+        )
         assert got == expected, (block.title, spec.sweeps, spec.folding)
 
 

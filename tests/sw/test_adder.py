@@ -9,11 +9,16 @@ from sw.nn.functional import adder2d
 
 def differences(x, weight, stride, padding):
     """`x - w` by batch, filter, tap and position."""
-    return F.unfold(x, weight.shape[2], padding=padding, stride=stride)[:, None] - weight.flatten(1)[..., None]
+    return (
+        F.unfold(x, weight.shape[2], padding=padding, stride=stride)[:, None]
+        - weight.flatten(1)[..., None]
+    )
 
 
 @settings(max_examples=40)
-@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 4), st.integers(1, 3), st.integers(0, 2))
+@given(
+    st.integers(1, 20), st.integers(1, 20), st.integers(1, 4), st.integers(1, 3), st.integers(0, 2)
+)
 def test_forward_and_both_gradients_follow_the_paper(channels, filters, kernel, stride, padding):
     torch.manual_seed(0)
     x = torch.randn(2, channels, 5, 7, dtype=torch.float64, requires_grad=True)
@@ -26,7 +31,9 @@ def test_forward_and_both_gradients_follow_the_paper(channels, filters, kernel, 
         apart, each = differences(x, weight, stride, padding), grad.flatten(2)[:, :, None]
         torch.testing.assert_close(y.flatten(2), -apart.abs().sum(2))
         by_tap = (each * F.hardtanh(-apart)).sum(1)
-        torch.testing.assert_close(x.grad, F.fold(by_tap, (5, 7), kernel, padding=padding, stride=stride))
+        torch.testing.assert_close(
+            x.grad, F.fold(by_tap, (5, 7), kernel, padding=padding, stride=stride)
+        )
         full = (each * apart).sum((0, 3)).view_as(weight)
         torch.testing.assert_close(weight.grad, full * 0.2 * weight.numel() ** 0.5 / full.norm())
 

@@ -22,7 +22,11 @@ def test_stray_files_and_letter_case_change_nothing(colours):
         (colours / stray).write_text("x")
     (colours / "empty").mkdir()
     dataset = open_dataset(colours)
-    assert (dataset.classes, len(dataset.train), dataset.test) == (["blue", "green", "red"], 90, None)
+    assert (dataset.classes, len(dataset.train), dataset.test) == (
+        ["blue", "green", "red"],
+        90,
+        None,
+    )
     assert set(load_labels(dataset.train[:30], ["Red", "Green", "Blue"])) == {2}
     with pytest.raises(InputError, match="'blue' is not one of"):
         load_labels(dataset.train, ["red", "green"])

@@ -33,7 +33,10 @@ def test_a_saved_model_computes_the_same_within_its_ranges(tmp_path_factory, see
     [
         (Threshold(thresholds=np.array([[-1, 2, 2]]), signs=np.array([1])), [0, 1, 1, 3]),
         (Threshold(thresholds=np.array([[1]]), signs=np.array([-1]), low=-4), [-3, -3, -4, -4]),
-        (Rescale(scales=np.array([3]), offsets=np.array([0]), shift=1, low=-4, high=2), [-4, -2, 1, 2]),
+        (
+            Rescale(scales=np.array([3]), offsets=np.array([0]), shift=1, low=-4, high=2),
+            [-4, -2, 1, 2],
+        ),
         (MaxPool(kernel=2, stride=1, padding=(1, 1, 0, 0)), [-3, -1, 1, 2]),
     ],
     ids=lambda value: getattr(value, "op", ""),

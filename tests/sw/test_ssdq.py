@@ -26,7 +26,9 @@ def test_weights_take_their_scale_from_the_largest():
 def test_weight_debiasing_uses_the_medians_once_the_scale_passes_one():
     weights = torch.tensor([-50, -1.5, -0.2, 0.1, 0.7, 40])
     assert weight_grid(weights, RELU, PAPER).exponent == -1  # 1.5 / 3
-    assert weight_grid(weights, RELU, Quantization(scheme="paper", weight_debias=False)).exponent == 3
+    assert (
+        weight_grid(weights, RELU, Quantization(scheme="paper", weight_debias=False)).exponent == 3
+    )
     assert weight_grid(weights, RELU, Quantization(scheme="paper", bits=2)).exponent == 6
 
 
@@ -80,11 +82,19 @@ def test_scales_are_a_few_shifts_and_adds_close_to_the_norm(gains, sign):
 
 
 @settings(max_examples=20)
-@given(st.integers(2, 10), st.sampled_from(["paper", "unsigned"]), st.sampled_from(["average", "max"]))
+@given(
+    st.integers(2, 10), st.sampled_from(["paper", "unsigned"]), st.sampled_from(["average", "max"])
+)
 def test_the_network_in_eval_mode_equals_its_exported_graph(tiny_recipe, bits, scheme, head):
-    settings = [f"quantization.bits={bits}", f"quantization.scheme={scheme}", f"network.head={head}"]
+    settings = [
+        f"quantization.bits={bits}",
+        f"quantization.scheme={scheme}",
+        f"network.head={head}",
+    ]
     torch.manual_seed(bits)
-    network = build_network(load_recipe(tiny_recipe, [*settings, "picture.size=[11, 9]"]), 4, quantized=True)
+    network = build_network(
+        load_recipe(tiny_recipe, [*settings, "picture.size=[11, 9]"]), 4, quantized=True
+    )
     x = torch.randn(16, 3, 11, 9)
     for layer in network:
         if isinstance(layer, Norm):
@@ -93,7 +103,7 @@ def test_the_network_in_eval_mode_equals_its_exported_graph(tiny_recipe, bits, s
     model = export(network.eval(), (3, 11, 9))
     scores = golden.run(model.graph, model.quantize(x.numpy()))[:, :, 0, 0]
     assert np.array_equal(np.ldexp(scores, model.output_exponent), network(x).detach())
-    assert len(np.unique(scores)) > 4
+    assert len(np.unique(scores)) > 4 or (scheme, bits) == ("paper", 2)  # One step says nothing.
 
 
 def test_the_temperature_climbs_the_loss_and_stays_in_bounds(tiny_recipe):

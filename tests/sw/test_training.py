@@ -14,7 +14,9 @@ from sw.training.run import train
 
 
 @pytest.mark.parametrize("scheme", ["unsigned", "paper"])
-def test_a_folder_of_pictures_becomes_a_model_that_knows_them(tiny_recipe, colours, tmp_path, scheme):
+def test_a_folder_of_pictures_becomes_a_model_that_knows_them(
+    tiny_recipe, colours, tmp_path, scheme
+):
     train(load_recipe(tiny_recipe, [f"quantization.scheme={scheme}"]), colours, tmp_path / "run")
     model = load_model(tmp_path / "run" / "model.yaml")
     samples = held_out_samples(model, colours)
@@ -24,7 +26,9 @@ def test_a_folder_of_pictures_becomes_a_model_that_knows_them(tiny_recipe, colou
 
 
 @pytest.mark.parametrize("phase", ["teacher", "student"])
-def test_an_interrupted_run_resumes_to_the_same_model(tiny_recipe, colours, tmp_path, monkeypatch, phase):
+def test_an_interrupted_run_resumes_to_the_same_model(
+    tiny_recipe, colours, tmp_path, monkeypatch, phase
+):
     recipe, save = load_recipe(tiny_recipe, epochs=2), Phase._save
     whole = train(recipe, colours, tmp_path / "whole")
 

@@ -20,7 +20,9 @@ NAME = "q_a2nn_4bit.yaml"
 def bundled_network(phase):
     network = build_network(load_recipe(zoo.find_recipe(NAME)), 10, quantized=phase == "student")
     state = load_file(zoo.find_model(NAME).with_name(f"{phase}.safetensors"))
-    network.load_state_dict({k.removeprefix("network."): v for k, v in state.items() if k != "heat"})
+    network.load_state_dict(
+        {k.removeprefix("network."): v for k, v in state.items() if k != "heat"}
+    )
     return network.eval()
 
 
@@ -38,14 +40,21 @@ def test_the_adder_model_is_4_bit_and_is_its_checkpoints_export():
     assert [node.op.weight_bits for node in layers] == [4] * 5
     assert [graph.types[node.inputs[0]].bits for node in layers] == [8, 4, 4, 4, 4]
     assert sum(map(graph.operations, layers)) >= 10_000_000
-    assert export(bundled_network("student"), graph.input.shape).fingerprint() == model.fingerprint()
+    assert (
+        export(bundled_network("student"), graph.input.shape).fingerprint() == model.fingerprint()
+    )
 
 
 def test_the_network_equals_the_golden_model_on_all_test_pictures(eurosat):
     model, samples = load_model(zoo.find_model(NAME)), open_dataset(eurosat).test
-    pixels, labels = load_pixels(samples, model.graph.input.shape), load_labels(samples, model.classes)
+    pixels, labels = (
+        load_pixels(samples, model.graph.input.shape),
+        load_labels(samples, model.classes),
+    )
     pictures = Pictures(pixels, labels, model.preprocess)
-    scores = np.concatenate([golden.run(model.graph, model.encode(part)) for part in np.split(pixels, 10)])
+    scores = np.concatenate(
+        [golden.run(model.graph, model.encode(part)) for part in np.split(pixels, 10)]
+    )
     real = np.ldexp(scores[:, :, 0, 0], model.output_exponent)
     assert len(real) == 5400 and np.array_equal(real, predict(bundled_network("student"), pictures))
     ours = (model.labels(scores) == labels).mean()
