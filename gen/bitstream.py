@@ -4,14 +4,14 @@ import json
 import logging
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 from gen.planner import Plan
 from gen.synthesis import synthesise, used_resources
-from gen.tools import run_tool, write_verilog
+from gen.tools import run_tool, stop_tools, write_verilog
 from gen.verify import CORE_FILE
 from hw.cost import Cost
 from hw.families.ecp5_pll import Pll
@@ -70,6 +70,12 @@ def make_bitstream(
     log.info("Placing and routing")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         attempts = {seed: pool.submit(_route, plan, folder, seed) for seed in seeds}
+        try:
+            wait(attempts.values())
+        except KeyboardInterrupt:
+            pool.shutdown(wait=False, cancel_futures=True)
+            stop_tools()
+            raise
     routed = [seed for seed in seeds if not attempts[seed].exception()] or seeds
     fmax, seed = max((attempts[seed].result(), seed) for seed in routed)
     for _ in range(LOWERINGS):

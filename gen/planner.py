@@ -149,9 +149,11 @@ class _Search:
             least.append(np.min([_usage(stage.cost) for stage in choices], axis=0))
         needs = np.sum(least, axis=0) + _usage(link_cost(0))
         scarce = int(np.argmax(needs / _usage(budget)))
-        worst = int(np.argmax(np.array(least)[:, scarce]))
+        worst, resource = int(np.argmax(np.array(least)[:, scarce])), [*_RESOURCES.values()][scarce]
+        limit = f"where {_usage(budget)[scarce]:,.0f} can be used"
+        if needs[scarce] <= _usage(budget)[scarce]:
+            limit += ", and more to stay within the chip's other resources"
         return (
-            f"{start}: it needs at least {needs[scarce]:,.0f} {[*_RESOURCES.values()][scarce]}"
-            f" where {_usage(budget)[scarce]:,.0f} can be used, and {self._blocks[worst].title!r}"
-            f" alone takes {least[worst][scarce]:,.0f}; {way_out}"
+            f"{start}: it needs at least {needs[scarce]:,.0f} {resource} {limit};"
+            f" {self._blocks[worst].title!r} alone takes {least[worst][scarce]:,.0f}; {way_out}"
         )

@@ -28,7 +28,7 @@ def make_report(
     report: Report = {
         "generator": GENERATOR,
         "board": plan.board.name,
-        "trained": model.provenance.get("trained"),
+        "trained": model.provenance.get("trained") is not False,
         "ops_per_frame": sum(map(graph.operations, graph.nodes)),
         "clock_mhz": clock,
         "cycles_per_frame": cycles,
@@ -91,7 +91,7 @@ def summary(report: Report) -> str:
     if simulated:
         rows.append(("Latency", f"{report['latency_cycles']:,} cycles"))
         rows.append(("Verified", f"{report['verified']['frames']} frames equal the golden model"))
-    if report["trained"] is False:
+    if not report["trained"]:
         rows.append(("Note", "the model is untrained: it is only good for sizing hardware"))
     stages = tabulate(report["stages"], "keys", intfmt=",", disable_numparse=[0])
     return f"{stages}\n\n{tabulate(rows, tablefmt='plain', disable_numparse=True)}\n"

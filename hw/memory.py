@@ -11,6 +11,7 @@ from hw.families.portable import Portable, RamPorts
 from hw.pipeline import ceil_div, delay
 
 BLOCK_LATENCY = 2
+MUX_LUTS = 0.67  # For each bit of each input after the first.
 # Deeper ones need a read multiplexer too slow for one cycle.
 DEEPEST_LUT_RAM = 64
 DEEPEST_LUT_ROM = 256
@@ -96,7 +97,7 @@ def _registers(depth: int) -> int:
 
 def _luts(depth: int, bits: int, writable: bool) -> float:
     pages = ceil_div(depth, 16)
-    multiplexers = 0.67 * (pages - 1) * bits
+    multiplexers = MUX_LUTS * (pages - 1) * bits
     if writable:
         return 6 * pages * ceil_div(bits, 4) + multiplexers + pages
     return 0 if depth <= 2 else pages * bits + multiplexers

@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Array, Cat, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost, solvent
-from hw.memory import Fabric, Write
-from hw.pipeline import delay, pack, power_of_two, pulse
+from hw.memory import MUX_LUTS, Fabric, Write
+from hw.pipeline import ceil_div, delay, pack, power_of_two, pulse
 from hw.schedule import PassTable, Schedule
 from hw.streams import beats
 from hw.table import FIXED, Table
 from hw.window import Window
+
+MOST_PAGES = 9
 
 
 def weight_words(weights: np.ndarray, schedule: Schedule, bits: int) -> list[int]:
@@ -36,6 +38,24 @@ def _step_number(m: Module, step: Value, table: PassTable) -> Value:
     return Odometer(m, pulse(m, step), [table.each(lambda s: s.group_steps)], table).index[0]
 
 
+def _paged_cost(depth: int, size: int, bits: int, fabric: Fabric) -> Cost:
+    full, rest = divmod(depth, size)
+    cost = fabric.cost(size, bits, False) * full + fabric.cost(rest, bits, False) * (rest > 0)
+    pages = ceil_div(depth, size)
+    return cost + Cost(lut=MUX_LUTS * (pages - 1) * bits, ff=bits) if pages > 1 else cost
+
+
+def _page_size(depth: int, bits: int, fabric: Fabric) -> int:
+    """Blocks come in powers of two, which an uncut 3x3 layer leaves nearly half empty."""
+
+    def price(size: int) -> float:
+        cost = _paged_cost(depth, size, bits, fabric)
+        return cost.lut + fabric.block_worth * cost.bram
+
+    sizes = [size for size, _ in fabric.family.block_shapes if size < depth <= MOST_PAGES * size]
+    return min([depth, *sizes], key=price)
+
+
 class WeightRom(Component):
     def __init__(self, table: PassTable, words: Sequence[int], bits: int, fabric: Fabric):
         self._table, self._words, self._fabric = table, words, fabric
@@ -45,7 +65,16 @@ class WeightRom(Component):
         m, sizes = Module(), self._table.each(lambda s: s.group_steps)
         first = self._table.value(m, sizes.cumsum() - sizes)
         address = _step_number(m, self.step, self._table) + first
-        word = self._fabric.rom(m, self._words, len(self.w), address, Window.latency - 1)
+        bits, fabric, latency = len(self.w), self._fabric, Window.latency - 1
+        size = _page_size(len(self._words), bits, fabric)
+        if size >= len(self._words):
+            word = fabric.rom(m, self._words, bits, address, latency)
+        else:
+            starts = range(0, len(self._words), size)
+            pages = [
+                fabric.rom(m, self._words[n : n + size], bits, address, latency - 1) for n in starts
+            ]
+            word = delay(m, Array(pages)[delay(m, address[size.bit_length() - 1 :], latency - 1)])
         m.d.comb += [self.w.eq(word), self.loaded.eq(1)]
         return m
 
@@ -86,4 +115,5 @@ def weights_cost(schedules: Sequence[Schedule], bits: int, fabric: Fabric, port:
     counter = odometer_cost([max(sizes)]) + Cost(ff=2 * max(sizes).bit_length())
     if port:
         return counter * 2 + Cost(20, bits) + fabric.cost(2 * power_of_two(max(sizes)), bits, True)
-    return counter + fabric.cost(sum(sizes), bits, False)
+    depth = sum(sizes)
+    return counter + _paged_cost(depth, _page_size(depth, bits, fabric), bits, fabric)

@@ -115,8 +115,8 @@ def _read_parquet(folder: Path, tables: list[Path]) -> Dataset:
         classes = [line.strip() for line in listing.read_text("utf-8-sig").rstrip().splitlines()]
     except UnicodeDecodeError:
         raise InputError(f"{listing} must be saved as UTF-8") from None
-    if "" in classes or len(set(classes)) < len(classes):
-        raise InputError(f"{listing} has an empty or repeated line; line N must name label N")
+    if not all(classes or [""]) or len(set(classes)) < len(classes):
+        raise InputError(f"{listing} has an empty or repeated name; line N must name label N")
     train, test = (
         [s for p in tables if p.name.lower().startswith(split) for s in _read_table(p, classes)]
         for split in ("train", "test")

@@ -53,6 +53,15 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return document
 
 
+def lower_keywords(part: Any, keys: set[str], inside: bool = False) -> Any:
+    """Lowers the letter case of the words under `keys`, at any depth."""
+    if isinstance(part, dict):
+        return {key: lower_keywords(value, keys, key in keys) for key, value in part.items()}
+    if isinstance(part, list):
+        return [lower_keywords(value, keys, inside) for value in part]
+    return part.lower() if inside and isinstance(part, str) else part
+
+
 def validate(schema: type[SchemaT], document: object, source: object) -> SchemaT:
     try:
         return schema.model_validate(document)

@@ -3,14 +3,14 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 import safetensors.numpy
 from pydantic import ConfigDict, Field, RootModel
 
 from sw.errors import InputError
-from sw.files import Schema, read_yaml, replacing, validate, write_yaml
+from sw.files import Schema, lower_keywords, read_yaml, replacing, validate, write_yaml
 from sw.graph import Graph, Node
 from sw.operators import Code, Operator, TensorType
 from sw.preprocess import Preprocess
@@ -92,7 +92,7 @@ class _Layer(Schema):
 
 
 class _Document(Schema):
-    format: Literal[1]
+    format: int
     weights: _Weights
     preprocess: Preprocess | None = None
     input: _Input
@@ -110,9 +110,9 @@ def load_model(path: Path) -> Model:
     raw = read_yaml(path)
     if "format" not in raw and "network" in raw:
         raise InputError(f"{path} is a recipe, not a model; `train` makes a model from it")
-    if raw.get("format") != FORMAT:
+    if str(raw.get("format")) != str(FORMAT):
         raise InputError(f"{path} must say `format: {FORMAT}`, not {raw.get('format')!r}")
-    document = validate(_Document, raw, path)
+    document = validate(_Document, lower_keywords(raw, {"op", "mode"}), path)
     arrays = _read_arrays(path, document.weights)
     try:
         nodes = []
@@ -164,7 +164,7 @@ def save_model(model: Model, path: Path) -> None:
     content, source = safetensors.numpy.save(arrays), model.graph.input
     weights = path.with_suffix(".safetensors")
     document = _Document(
-        format=1,
+        format=FORMAT,
         weights=_Weights(file=weights.name, sha256=hashlib.sha256(content).hexdigest()),
         preprocess=model.preprocess,
         input=_Input(

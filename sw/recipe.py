@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from sw.errors import InputError
-from sw.files import Schema, parse_yaml, read_yaml, validate
+from sw.files import Schema, lower_keywords, parse_yaml, read_yaml, validate
+
+_KEYWORDS = {"kind", "head", "scheme", "augment", "feature_loss"}
 
 Extent = Annotated[int, Field(ge=1, le=16)]
 
@@ -83,7 +85,7 @@ def load_recipe(path: Path, settings: Sequence[str] = (), epochs: int | None = N
         raise InputError(f"{path} is a model, not a recipe")
     for setting in settings:
         _apply(document, setting)
-    recipe = validate(Recipe, document, path)
+    recipe = validate(Recipe, lower_keywords(document, _KEYWORDS), path)
     if epochs is None:
         return recipe
     phases = {"teacher": recipe.teacher, "student": recipe.student}

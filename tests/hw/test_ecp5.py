@@ -138,8 +138,8 @@ def test_block_rams_are_wired_and_filled_as_yosys_does_it(tmp_path, depth, width
                 family.logic_ram(m, RamPorts(*signals), depth, init, attributes)
             )
         (tmp_path / "ram.il").write_text(rtlil.convert(m, ports=signals))
-        script = "read_rtlil ram.il; synth_ecp5 -run :map_ffram; opt_clean; delete =* top %d; write_json ram.json"
-        run_tool("yosys", ["-q", "-p", script], tmp_path)
+        script = "read_rtlil ram.il; synth_ecp5 -run :map_ffram; opt_clean; delete =* top %d"
+        run_tool("yosys", ["-q", "-p", f"{script}; write_json ram.json"], tmp_path)
         top = json.loads((tmp_path / "ram.json").read_text())["modules"]["top"]
         (cell,) = (c for c in top["cells"].values() if c["type"] == "DP16KD")
         names = {

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from amaranth.sim import Simulator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,6 +8,7 @@ from gen.lowering import lower
 from hw.families.portable import Portable
 from hw.memory import Fabric
 from hw.schedule import Folding
+from hw.weights import weights_cost
 from sim.beats import Layout
 from sw import golden
 from sw.graph import Graph
@@ -18,6 +20,7 @@ from tests.graphs import (
     random_graph,
     random_requantization,
     random_stage,
+    tiny_classifier,
 )
 from tests.hw.driver import exchange, words_of
 
@@ -83,3 +86,29 @@ def test_an_array_that_cannot_drain_in_time_is_refused():
     graph.append("adder", random_adder(rng, graph.input, 8, 4, 0, (1, 1, (0, 0, 0, 0))))
     with pytest.raises(ValueError, match="must cover its drain, not 8"):
         lower(graph)[0].stage(Folding(8, 2, 1, 1), Fabric(Portable())).build()
+
+
+def test_a_deep_weight_rom_is_cut_into_pages_that_fill_their_blocks():
+    rng = np.random.default_rng(0)
+    graph = Graph(TensorType(18, 3, 3, 0, 15))
+    graph.append("adder", random_adder(rng, graph.input, 64, 4, 0, (3, 1, (0, 0, 0, 0))))
+    graph.append("norm", random_requantization(rng, graph, "threshold", 1))
+    (block,) = lower(graph)
+    spec = block.stage(Folding(1, 18, 1, 1), Fabric(Portable(), 1000))
+    assert weights_cost(spec.schedules, 72, spec.fabric, port=False).bram == 2
+    assert spec.fabric.cost(spec.schedules[0].group_steps, 72, False).bram == 4
+    frames = random_frames(rng, graph.input, 3)
+    expected = words_of(Layout("", block.result, 1), golden.run(graph, frames))
+    fed = words_of(Layout("", block.source, 18), frames)
+    assert exchange(spec.build(), len(expected), i=fed)[0] == expected
+
+
+def test_a_stage_stands_still_until_its_first_input(tmp_path):
+    """On the board this takes the place of a reset while the PLL settles."""
+    (block, *_) = lower(tiny_classifier(source=(3, 30, 30, -96, 159)))
+    simulator = Simulator(block.stage(Folding(2, 3, 2, 1), Fabric(Portable())).build())
+    simulator.add_clock(1e-6)
+    with simulator.write_vcd(str(tmp_path / "idle.vcd")):
+        simulator.run_until(100e-6)
+    moments = (tmp_path / "idle.vcd").read_text().split("\n#")
+    assert {len(moment.strip().splitlines()) for moment in moments[40:-1]} == {2}  # Time and clock.

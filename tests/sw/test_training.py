@@ -74,3 +74,8 @@ def test_a_bad_recipe_names_its_fault(tiny_recipe, colours, tmp_path, setting, c
     with pytest.raises(InputError, match=cause):
         train(load_recipe(tiny_recipe, [setting]), colours, tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_keywords_may_be_in_any_letter_case(tiny_recipe):
+    shouted = ["network.head=Average", "augment=[MIRROR, Rotate]", "network.layers.0.kind=ADDER"]
+    assert load_recipe(tiny_recipe, shouted) == load_recipe(tiny_recipe)
