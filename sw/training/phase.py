@@ -57,7 +57,9 @@ class Phase:
         done = self.epochs_done()
         if done is None:
             calibrate(loss.network, train, recipe)
-            self._save(loss, optimizer, done := 0)
+            done = 0
+            if schedule.epochs == 0:
+                self._save(loss, optimizer, done)
         else:
             self._restore(loss, optimizer)
             log.info("%s: resuming after epoch %d of %d", self.name, done, schedule.epochs)
@@ -86,7 +88,7 @@ class Phase:
 
     def _save(self, loss: Supervised, optimizer: torch.optim.SGD, epochs: int) -> None:
         tensors = dict(loss.state_dict())
-        if 0 < epochs < self.schedule.epochs:
+        if epochs < self.schedule.epochs:
             for name, parameter in loss.named_parameters():
                 tensors[f"momentum.{name}"] = optimizer.state[parameter]["momentum_buffer"]
         notes = {"fingerprint": self.fingerprint, "epochs": str(epochs)}
