@@ -4,10 +4,11 @@ Each case runs in a process of its own, on one thread. Memory is the rise in pea
 over a small warm-up batch; reading it needs Linux.
 """
 
-import resource
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -15,8 +16,9 @@ from tabulate import tabulate
 from torch import Tensor
 
 from sw.nn.functional import adder2d
+from sw.training.memory import keep_freed_memory
 
-BATCH, REPEATS = 64, 3
+BATCH, REPEATS = 64, 5
 # Channels, filters and side of 3x3 layers: two of the bundled model's, then a wide and an odd one.
 SHAPES = ((16, 32, 32), (64, 64, 8), (128, 128, 14), (21, 50, 19))
 
@@ -33,6 +35,10 @@ LAYERS = {
 }
 
 
+def peak_mebibytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def measure(name: str, channels: int, filters: int, side: int) -> tuple[float, float]:
     """Milliseconds and MiB."""
     torch.set_num_threads(1)
@@ -46,14 +52,15 @@ def measure(name: str, channels: int, filters: int, side: int) -> tuple[float, f
         return time.perf_counter() - start
 
     step(1)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = peak_mebibytes()
     seconds = step(BATCH)
-    mebibytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    mebibytes = peak_mebibytes() - before
+    keep_freed_memory()  # As in training.
     return 1000 * min(seconds, *(step(BATCH) for _ in range(REPEATS - 1))), mebibytes
 
 
 def main() -> None:
-    measure("adder2d", 1, 1, 3)  # Compiling the kernels would raise a child's peak.
     rows = []
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for shape in SHAPES:

@@ -6,7 +6,6 @@ import numba
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.grad import conv2d_weight
 
 from sw.nn import kernels
 
@@ -34,9 +33,13 @@ def exact_type(x: Tensor, weight: Tensor, step: float) -> torch.dtype:
     return torch.float32 if largest < 1 << 22 else torch.float64
 
 
-def _nhwc(x: Tensor, padding: int = 0, block: int = 1) -> Tensor:
-    x, widths = x.detach().permute(0, 2, 3, 1), (0, -x.shape[1] % block, *[padding] * 4)
+def _nhwc(x: Tensor, padding: int = 0, spare_rows: int = 0) -> Tensor:
+    x, widths = x.detach().permute(0, 2, 3, 1), (0, 0, *[padding] * 3, padding + spare_rows)
     return (F.pad(x, widths) if any(widths) else x).contiguous()
+
+
+def _whole_blocks(x: Tensor) -> Tensor:
+    return F.pad(x, (0, -x.shape[-1] % kernels.BLOCK)).contiguous()
 
 
 def _match_torch_threads() -> None:
@@ -53,7 +56,7 @@ class _Adder(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(x, latent)
         ctx.stride, ctx.padding = stride, padding
-        maps, taps = _nhwc(x, padding), _nhwc(weight.permute(2, 0, 3, 1), block=kernels.BLOCK)
+        maps, taps = _nhwc(x, padding), _whole_blocks(weight.permute(2, 3, 1, 0))
         height, width = ((side - len(taps)) // stride + 1 for side in maps.shape[1:3])
         out = maps.new_empty(len(x), height, width, taps.shape[3])
         _match_torch_threads()
@@ -65,19 +68,23 @@ class _Adder(torch.autograd.Function):
         (grad,), (x, weight), stride, padding = grads, ctx.saved_tensors, ctx.stride, ctx.padding
         grad_x = grad_weight = None
         if ctx.needs_input_grad[0]:
-            maps, taps = _nhwc(x, padding, kernels.BLOCK), _nhwc(weight, block=kernels.BLOCK)
+            spare_rows = -(-kernels.BLOCK // (x.shape[1] * x.shape[3]))
+            maps, taps = _nhwc(x, padding, spare_rows), _whole_blocks(_nhwc(weight).flatten(2))
             blocks = taps.view(*taps.shape[:2], -1, kernels.BLOCK).permute(1, 2, 0, 3).contiguous()
             out = torch.zeros_like(maps)
             _match_torch_threads()
             arrays = maps.numpy(), blocks.numpy(), _nhwc(grad).numpy()
             kernels.input_gradients(*arrays, stride, out.numpy())
-            channels, height, width = x.shape[1:]
-            grad_x = out[:, padding : padding + height, padding : padding + width, :channels]
+            height, width = x.shape[2:]
+            grad_x = out[:, padding : padding + height, padding : padding + width]
             grad_x = grad_x.permute(0, 3, 1, 2)
         if ctx.needs_input_grad[1]:
             # Eq. 3, grad * (x - w), is a convolution's gradient less a rank-one term.
-            grad_weight = conv2d_weight(x, weight.shape, grad, stride, padding)
-            grad_weight -= weight * grad.sum((0, 2, 3))[:, None, None, None]
+            _, grad_weight, sums = torch.ops.aten.convolution_backward(
+                grad, x, weight, [len(weight)], [stride] * 2, [padding] * 2, [1, 1], False, [0, 0],
+                1, [False, True, True],
+            )  # fmt: skip
+            grad_weight -= weight * sums[:, None, None, None]
             rms = grad_weight.square().mean().sqrt().clamp_min(1e-12)
             grad_weight *= WEIGHT_GRADIENT_RMS / rms
         return grad_x, grad_weight, None, None, None

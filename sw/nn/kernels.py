@@ -1,7 +1,7 @@
 """Numba kernels of the adder layer, on padded NHWC maps. No unfolded map is ever held.
 
 One kernel row of a window is a contiguous run of `kernel * channels` elements. The vectorized
-axis (filters forward, channels backward) is padded to whole blocks, so no loop has a remainder.
+axis (filters forward, the run backward) is padded to whole blocks, so no loop has a remainder.
 """
 
 import numba
@@ -39,9 +39,25 @@ def _clip(x: Vector, low: Vector, high: Vector) -> Vector:
 
 
 @_inline
-def _add_block(out: np.ndarray, at: int, low: Vector, high: Vector) -> None:
-    store(out, at, add(load(out, at), low))
-    store(out, at + LANES, add(load(out, at + LANES), high))
+def _add_block(
+    out: np.ndarray, at: int, low: Vector, high: Vector, used: np.ndarray, tap: int
+) -> None:
+    store(out, at, add(load(out, at), multiply(low, load(used, tap))))
+    store(out, at + LANES, add(load(out, at + LANES), multiply(high, load(used, tap + LANES))))
+
+
+@numba.njit(fastmath=True, cache=True)
+def _window_sums(
+    image: np.ndarray, kernel: int, stride: int, width: int, pixels: int
+) -> np.ndarray:
+    by_pixel, sums = np.zeros(image.shape[:2], image.dtype), np.zeros(pixels, image.dtype)
+    for y, x in np.ndindex(by_pixel.shape):
+        by_pixel[y, x] = image[y, x].sum()
+    for pixel in range(pixels):
+        top, left = pixel // width * stride, pixel % width * stride
+        for y, x in np.ndindex(kernel, kernel):
+            sums[pixel] += by_pixel[top + y, left + x]
+    return sums
 
 
 @_kernel
@@ -55,22 +71,11 @@ def distances(maps: np.ndarray, weights: np.ndarray, stride: int, out: np.ndarra
         for f in range(filters):
             start[f] -= weights[tap // run, tap % run, f] / 2
     for n in numba.prange(len(out)):
-        zeros = np.zeros(LANES, maps.dtype)
+        sums = _window_sums(maps[n], rows, stride, out.shape[2], pixels)
         for p in range(0, pixels, 4):
             group = p, min(p + 1, pixels - 1), min(p + 2, pixels - 1), min(p + 3, pixels - 1)
             a, b = _window(maps, out, stride, n, p), _window(maps, out, stride, n, group[1])
             c, d = _window(maps, out, stride, n, group[2]), _window(maps, out, stride, n, group[3])
-            sum_a = sum_b = sum_c = sum_d = load(zeros, 0)
-            for y in range(rows):
-                for tap in range(y * pitch, y * pitch + run):
-                    sum_a, sum_b = (
-                        add(sum_a, spread(maps, a + tap)),
-                        add(sum_b, spread(maps, b + tap)),
-                    )
-                    sum_c, sum_d = (
-                        add(sum_c, spread(maps, c + tap)),
-                        add(sum_d, spread(maps, d + tap)),
-                    )
             for f in range(0, filters, BLOCK):
                 a0 = b0 = c0 = d0 = load(start, f)
                 a1 = b1 = c1 = d1 = load(start, f + LANES)
@@ -87,9 +92,9 @@ def distances(maps: np.ndarray, weights: np.ndarray, stride: int, out: np.ndarra
                         c0, c1 = add(c0, minimum(x, w0)), add(c1, minimum(x, w1))
                         x = spread(maps, d + tap)
                         d0, d1 = add(d0, minimum(x, w0)), add(d1, minimum(x, w1))
-                results = (a0, a1, sum_a), (b0, b1, sum_b), (c0, c1, sum_c), (d0, d1, sum_d)
+                results = (a0, a1), (b0, b1), (c0, c1), (d0, d1)
                 for k in range(4):
-                    low, high, total = results[k]
+                    (low, high), total = results[k], spread(sums, group[k])
                     at = (n * pixels + group[k]) * filters + f
                     store(out, at, subtract(add(low, low), total))
                     store(out, at + LANES, subtract(add(high, high), total))
@@ -101,10 +106,13 @@ def input_gradients(
 ) -> None:
     """Adds `grad * hardtanh(w - x)`, the paper's Eq. 4, to `out`, which is shaped as `maps`.
 
-    Channels are padded to whole blocks; weights are (rows, blocks of a run, filters, BLOCK).
+    Weights are (rows, blocks of a run, filters, BLOCK). A run's last block reaches past its end,
+    so each map needs `BLOCK` spare elements after it.
     """
     rows, blocks, filters, _ = weights.shape
     pixels, pitch = grads.shape[1] * grads.shape[2], maps.shape[2] * maps.shape[3]
+    used = np.zeros(blocks * BLOCK, maps.dtype)
+    used[: rows * maps.shape[3]] = 1
     for n in numba.prange(len(grads)):
         constants = np.array((0, 1, -1), maps.dtype)
         zero, one, minus_one = spread(constants, 0), spread(constants, 1), spread(constants, 2)
@@ -126,6 +134,6 @@ def input_gradients(
                     g = spread(grads, gains_b + f)
                     b0 = add(b0, multiply(g, _clip(subtract(w0, xb0), minus_one, one)))
                     b1 = add(b1, multiply(g, _clip(subtract(w1, xb1), minus_one, one)))
-                _add_block(out, a + tap, a0, a1)
+                _add_block(out, a + tap, a0, a1, used, block % blocks * BLOCK)
                 if q > p:
-                    _add_block(out, b + tap, b0, b1)
+                    _add_block(out, b + tap, b0, b1, used, block % blocks * BLOCK)
