@@ -29,7 +29,7 @@ def make_report(
         "generator": GENERATOR,
         "board": plan.board.name,
         "trained": model.provenance.get("trained") is not False,
-        "ops_per_frame": sum(map(graph.operations, graph.nodes)),
+        "ops_per_frame": graph.operations_per_frame,
         "clock_mhz": clock,
         "cycles_per_frame": cycles,
         "fps": clock * 1e6 / cycles,

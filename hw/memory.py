@@ -67,13 +67,18 @@ class Fabric:
         data = Signal(bits, reset_less=True)
         address = self._aligned(m, address, len(words), bits, False, latency)
         if len(words) > DEEPEST_FLAT_ROM and not self.in_blocks(len(words), bits, False):
-            size, logic = 1 << PAGE_BITS, Fabric(self.family, math.inf)
-            pages = [
-                logic.rom(m, words[n : n + size], bits, address) for n in range(0, len(words), size)
-            ]
-            return delay(m, Array(pages)[delay(m, address[PAGE_BITS:])])
+            logic = Fabric(self.family, math.inf)
+            return logic.paged_rom(m, words, bits, address, size=1 << PAGE_BITS, latency=2)
         ports = RamPorts(Const(0), Const(0), Const(0, bits), Const(1), address, data)
         return self._build(m, ports, len(words), words, writable=False)
+
+    def paged_rom(
+        self, m: Module, words: Sequence[int], bits: int, address: Value, *, size: int, latency: int
+    ) -> Value:
+        """Reads every page of `size` words, a power of two; the last cycle chooses among them."""
+        starts = range(0, len(words), size)
+        pages = [self.rom(m, words[n : n + size], bits, address, latency - 1) for n in starts]
+        return delay(m, Array(pages)[delay(m, address[size.bit_length() - 1 :], latency - 1)])
 
     def _aligned(
         self, m: Module, address: Value, depth: int, bits: int, writable: bool, latency: int | None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from amaranth import Array, Cat, Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -70,11 +70,7 @@ class WeightRom(Component):
         if size >= len(self._words):
             word = fabric.rom(m, self._words, bits, address, latency)
         else:
-            starts = range(0, len(self._words), size)
-            pages = [
-                fabric.rom(m, self._words[n : n + size], bits, address, latency - 1) for n in starts
-            ]
-            word = delay(m, Array(pages)[delay(m, address[size.bit_length() - 1 :], latency - 1)])
+            word = fabric.paged_rom(m, self._words, bits, address, size=size, latency=latency)
         m.d.comb += [self.w.eq(word), self.loaded.eq(1)]
         return m
 

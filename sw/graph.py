@@ -60,6 +60,10 @@ class Graph:
     def output(self) -> TensorType:
         return self.types[self.output_name]
 
+    @property
+    def operations_per_frame(self) -> int:
+        return sum(map(self.operations, self.nodes))
+
     def operations(self, node: Node) -> int:
         """Absolute differences in one frame."""
         if not isinstance(node.op, Adder):

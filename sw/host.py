@@ -21,8 +21,7 @@ class Port(Protocol):
 
 
 def open_port(model: Model, name: str, baud: int) -> serial.Serial:
-    operations = sum(map(model.graph.operations, model.graph.nodes))
-    seconds = QUIET_SECONDS + operations / SLOWEST_OPERATIONS_PER_SECOND
+    seconds = QUIET_SECONDS + model.graph.operations_per_frame / SLOWEST_OPERATIONS_PER_SECOND
     try:
         return serial.Serial(name, baud, timeout=seconds, write_timeout=seconds, exclusive=True)
     except (serial.SerialException, ValueError) as error:
