@@ -1,7 +1,6 @@
-"""The supported boards, by name."""
+"""The bundled boards: one small file each, which `gen.boards` reads."""
 
-from boards import icebreaker, ulx3s
-from boards.board import Board
+from pathlib import Path
 
-BOARDS: dict[str, Board] = {board.name: board for board in (*ulx3s.BOARDS, *icebreaker.BOARDS)}
+BOARD_FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 DEFAULT_BOARD = "ulx3s-85f"

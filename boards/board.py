@@ -1,8 +1,7 @@
 """What the generator needs to know of a board and its chip."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -17,19 +16,47 @@ class Chip:
     dsps: int
 
 
-LFE5U_25F = Chip("LFE5U-25F", "ecp5", "--25k", 24_288, 56, 28)
-LFE5U_45F = Chip("LFE5U-45F", "ecp5", "--45k", 43_848, 108, 72)
-LFE5U_85F = Chip("LFE5U-85F", "ecp5", "--85k", 83_640, 208, 156)
-ICE40UP5K = Chip("iCE40UP5K", "ice40", "--up5k", 5_280, 30, 8)
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        # nextpnr would fill the 12F like the 25F, whose die it shares; this is its data sheet.
+        Chip("LFE5U-12F", "ecp5", "--12k", 12_144, 32, 28),
+        *(
+            Chip(f"LFE5{kind}-{size}F", "ecp5", f"--{flag}{size}k", *resources)
+            for kind, flag in (("U", ""), ("UM", "um-"), ("UM5G", "um5g-"))
+            for size, resources in (
+                (25, (24_288, 56, 28)), (45, (43_848, 108, 72)), (85, (83_640, 208, 156)),
+            )
+        ),
+        Chip("iCE40UP5K", "ice40", "--up5k", 5_280, 30, 8),
+    )
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Loader:
+    """How a bitstream gets there: openFPGALoader's `board` and `cable`, or a copy to a `drive`."""
+
+    board: str | None = None
+    cable: str | None = None
+    drive: str | None = None
 
 
 @dataclass(frozen=True)
 class Board:
-    """`platform` makes the amaranth-boards platform, which has the pins and the speed grade."""
+    """`rx` is the pin on which the chip receives. An iCE40 has no `speed` grade."""
 
     name: str
     chip: Chip
     package: str
+    speed: int | None
     clock_hz: int
+    clock_pin: str
+    rx: str
+    tx: str
     baud: int
-    platform: Callable[[], Any]
+    loader: Loader
+
+    @property
+    def clock_mhz(self) -> float:
+        return self.clock_hz / 1e6

@@ -6,19 +6,25 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+import numpy as np
+from amaranth import Module, Signal
+from amaranth.back.rtlil import convert
+
+from boards.board import Board
+from gen.chip import TOP_FILE, NetlistCheck, check_netlist, write_top
+from gen.critical_path import named_path
 from gen.planner import Plan
-from gen.synthesis import synthesise
+from gen.synthesis import netlist_sources, synthesise
 from gen.toolchains import Toolchain, toolchain_of
 from gen.tools import run_tool, stop_tools, write_verilog
 from gen.verify import CORE_FILE
 from hw.cost import Cost
-from hw.link import LinkSpec
-from hw.top import Pll, Top
-from sw import protocol
-from sw.errors import ToolError
+from hw.top import Pll
+from sw.errors import InputError, ToolError
 from sw.model import Model
 
 # A router that has not finished by then is going round in circles.
@@ -27,6 +33,7 @@ LOWERINGS = 3
 # nextpnr rounds periods, so its constraint can be a little above the PLL's clock.
 CLOCK_MARGIN = 1.001
 PLACER = "--placer-heap-timingweight 25"
+_ENDS = "from", "to"
 
 log = logging.getLogger(__name__)
 
@@ -40,44 +47,65 @@ class Routed:
     clock_mhz: float
     fmax_mhz: float
     resources: Cost
+    critical_path: dict[str, Any]
+    netlist: NetlistCheck | None
 
 
 def files(toolchain: Toolchain) -> list[str]:
     logs = "yosys.log", "nextpnr.log", "nextpnr.json"
-    return [CORE_FILE, "top.v", toolchain.constraints, *logs, toolchain.bitstream]
+    return [CORE_FILE, TOP_FILE, toolchain.constraints, *logs, toolchain.bitstream]
 
 
-def link_spec(model: Model, plan: Plan) -> LinkSpec:
-    source, scores, board = model.graph.input, model.graph.output, plan.board
-    return LinkSpec(
-        pixels=source.pixels, channels=source.channels, bits=source.bits,
-        lanes=plan.core.inlet.lanes, scores=scores.channels, score_bits=scores.bits,
-        tag=protocol.model_tag(model), window=protocol.WINDOW_BYTES, credit=protocol.CREDIT_BYTES,
-        credit_byte=protocol.CREDIT, cycles_per_bit=Fraction(board.clock_hz, board.baud),
-        timeout_cycles=round(protocol.TIMEOUT_SECONDS * board.clock_hz),
-    )  # fmt: skip
+def check_pins(board: Board) -> None:
+    """Routes next to nothing, so that a slip in a board file shows before the long steps."""
+    m, toolchain = Module(), toolchain_of(board)
+    oscillator, rx, tx = (Signal(name=name) for name in ("oscillator", "rx", "tx"))
+    clocks = [Signal() for _ in range(3)]
+    toolchain.pll(board.clock_mhz, toolchain.planned_mhz).attach(m, oscillator, *clocks)
+    m.d.comb += tx.eq(rx & clocks[-1])
+    with TemporaryDirectory(prefix="lutloom-") as name:
+        write_verilog(
+            convert(m, "top", ports=[oscillator, rx, tx]), (folder := Path(name)) / TOP_FILE
+        )
+        synthesise(folder, [TOP_FILE], "top", toolchain)
+        _write_constraints(board, folder)
+        try:
+            _run_nextpnr(board, folder, 1, None)
+        except ToolError as error:
+            causes = [line for line in str(error).splitlines() if line.startswith("ERROR")]
+            raise InputError(
+                f"{board.name} does not suit its chip: {(causes or [str(error)])[0]}"
+            ) from None
 
 
 def make_bitstream(
-    model: Model, plan: Plan, folder: Path, mhz: float, seeds: Sequence[int]
-) -> Routed:
+    model: Model, plan: Plan, folder: Path, mhz: float, seeds: Sequence[int],
+    netlist_frames: np.ndarray | None = None,
+) -> Routed:  # fmt: skip
     """Leaves its `files` in `folder`, which must hold the core, clocked at `mhz` or near it.
+
+    While nextpnr runs, the netlist that it was given must classify `netlist_frames` correctly.
 
     nextpnr's choices do not depend on the target, so a seed that misses it is run again with the
     PLL set to what it reached. Reloading the routed design would be quicker, but nextpnr then
     loses the constants on block RAM pins and writes a wrong bitstream.
     """
     toolchain = toolchain_of(plan.board)
-    pll = toolchain.pll(plan.board.clock_hz / 1e6, mhz)
-    _write_top(model, plan, pll, folder)
+    pll = toolchain.pll(plan.board.clock_mhz, mhz)
+    write_top(model, plan, pll, folder)
+    _write_constraints(plan.board, folder)
     log.info("Synthesising")
-    netlist = synthesise(folder, ["top.v", CORE_FILE], "top", toolchain)
+    netlist = synthesise(folder, [TOP_FILE, CORE_FILE], "top", toolchain)
     log.info("Placing and routing")
+    checked = None
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         attempts = {seed: pool.submit(_route, plan, folder, seed) for seed in seeds}
         try:
+            if netlist_frames is not None:
+                sources = netlist_sources(folder, toolchain)
+                checked = check_netlist(model, plan, sources, pll.mhz, netlist_frames)
             wait(attempts.values())
-        except KeyboardInterrupt:
+        except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
             stop_tools()
             raise
@@ -87,7 +115,7 @@ def make_bitstream(
         if fmax < CLOCK_MARGIN * pll.mhz:
             pll = toolchain.pll(pll.input_mhz, fmax / CLOCK_MARGIN)
             log.info("The design reaches %.1f MHz: routing again for %.2f MHz", fmax, pll.mhz)
-            _write_top(model, plan, pll, folder)
+            write_top(model, plan, pll, folder)
             _retune(folder / "top.json", pll)
             fmax = _route(plan, folder, seed)
 
@@ -99,15 +127,9 @@ def make_bitstream(
     )
     (folder / f"{seed}.json").replace(folder / "nextpnr.json")
     (folder / f"{seed}.log").replace(folder / "nextpnr.log")
-    return Routed(pll.mhz, fmax, toolchain.used(report, netlist))
-
-
-def _write_top(model: Model, plan: Plan, pll: Pll, folder: Path) -> None:
-    top = Top(link_spec(model, plan), pll)
-    prepared = plan.board.platform().prepare(top, "top", emit_src=False).files
-    constraints = toolchain_of(plan.board).constraints
-    (folder / constraints).write_text(prepared[constraints])
-    write_verilog(prepared["top.il"], folder / "top.v")
+    paths = (p for p in report["critical_paths"] if all("core_clock" in p[end] for end in _ENDS))
+    path = named_path(next(paths)["path"], netlist, [block.title for block in plan.blocks])
+    return Routed(pll.mhz, fmax, toolchain.used(report, netlist), path, checked)
 
 
 def _retune(netlist: Path, pll: Pll) -> None:
@@ -119,18 +141,26 @@ def _retune(netlist: Path, pll: Pll) -> None:
     netlist.write_text(json.dumps(design))
 
 
+def _run_nextpnr(board: Board, folder: Path, seed: int, seconds: float | None) -> None:
+    toolchain = toolchain_of(board)
+    own = toolchain.nextpnr_options.format(board=board, layout=f"{seed}.txt")
+    arguments = (
+        f"-q {board.chip.nextpnr_flag} --package {board.package} {own} --json top.json {PLACER}"
+        f" --seed {seed} --timing-allow-fail --log {seed}.log --report {seed}.json"
+    )
+    run_tool(toolchain.nextpnr, arguments.split(), folder, seconds)
+
+
+def _write_constraints(board: Board, folder: Path) -> None:
+    toolchain = toolchain_of(board)
+    (folder / toolchain.constraints).write_text(toolchain.constraint_lines.format(board=board))
+
+
 def _route(plan: Plan, folder: Path, seed: int) -> float:
     """Returns the highest clock that the core allows."""
-    board, log_file = plan.board, folder / f"{seed}.log"
-    toolchain, speed = toolchain_of(board), getattr(board.platform(), "speed", None)
-    own = toolchain.nextpnr_options.format(package=board.package, speed=speed, layout=f"{seed}.txt")
-    arguments = (
-        f"-q {board.chip.nextpnr_flag} {own} --json top.json --seed {seed} {PLACER}"
-        f" --timing-allow-fail --log {log_file.name} --report {seed}.json"
-    )
-    patience = 600 + ROUTING_SECONDS_PER_LUT * plan.cost.lut
+    log_file = folder / f"{seed}.log"
     try:
-        run_tool(toolchain.nextpnr, arguments.split(), folder, patience)
+        _run_nextpnr(plan.board, folder, seed, 600 + ROUTING_SECONDS_PER_LUT * plan.cost.lut)
     except ToolError as error:
         if log_file.exists() and "Device utilisation" in log_file.read_text(errors="replace"):
             raise RoutingError(str(error)) from None

@@ -1,12 +1,13 @@
 """The options that commands share, and their meaning."""
 
 import math
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boards import BOARDS
+from boards import BOARD_FILES
 from boards.board import Board
 from sw import zoo
 from sw.errors import InputError
@@ -20,8 +21,36 @@ if TYPE_CHECKING:
 SEEDED_FRAMES = 8
 MOST_FRAMES = 100_000
 
+
+class Depth(StrEnum):
+    VERILOG = "verilog"
+    NETLIST = "netlist"
+
+
+class Family(StrEnum):
+    ECP5 = "ecp5"
+    ICE40 = "ice40"
+    PORTABLE = "portable"
+
+
+class Memory(StrEnum):
+    RAM = "ram"
+    FLASH = "flash"
+
+
 ModelName = Annotated[str, typer.Option("--model", help="A model file, or a bundled model's name.")]
-BoardName = Annotated[str, typer.Option("--board", help=f"One of {', '.join(BOARDS)}.")]
+BoardName = Annotated[
+    str, typer.Option("--board", help=f"A board file, or {', '.join(BOARD_FILES)}.")
+]
+AnyBoard = Annotated[
+    str | None,
+    typer.Option(
+        "--board", help="The board to simulate, or the board file that has the baud rate."
+    ),
+]
+Verify = Annotated[
+    Depth, typer.Option(case_sensitive=False, help="netlist also simulates what Yosys made of it.")
+]
 Fps = Annotated[
     str | None,
     typer.Option(
@@ -49,10 +78,15 @@ def model_named(name: str) -> "Model":
     return load_model(path)
 
 
+def short_name(model: str) -> str:
+    path = zoo.find_model(model).resolve()
+    return path.parent.name if path.stem == "model" else path.stem
+
+
 def board_named(name: str) -> Board:
-    if board := BOARDS.get(name.lower().replace("_", "-")):
-        return board
-    raise InputError(f"there is no board {name!r}; the boards are {', '.join(BOARDS)}")
+    from gen.boards import load_board
+
+    return load_board(name)
 
 
 def rate_from(text: str | None) -> "Rate":

@@ -4,8 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
 
+from boards.board import Chip
+from gen.folders import GENERATOR
+from gen.link import link_facts
 from gen.planner import Plan
 from gen.toolchains import toolchain_of
+from hw.cost import Cost
 from sw.model import Model
 from sw.operators import Weighted
 from sw.protocol import link_fps
@@ -14,7 +18,6 @@ if TYPE_CHECKING:  # Planning should not have to load PyTorch.
     from gen.bitstream import Routed
     from gen.verify import Verification
 
-GENERATOR = "lutloom"
 Report = dict[str, Any]
 
 
@@ -35,6 +38,8 @@ def make_report(
         "cycles_per_frame": cycles,
         "fps": clock * 1e6 / cycles,
         "link_fps": link_fps(model, plan.board.baud),
+        "link": link_facts(model, plan),
+        "available": _available(plan.board.chip).counts(),
         "estimated": plan.cost.counts(),
         "estimated_cycles_per_frame": plan.cycles,
         "layers": [
@@ -58,13 +63,33 @@ def make_report(
             }
             for block, stage in zip(plan.blocks, plan.stages, strict=True)
         ],
+        "streams": [
+            {
+                "from": edge.source - 1,
+                "to": edge.sink - 1,
+                "channels": edge.given.channels,
+                "pixels": edge.pixels,
+                "bits": edge.given.bits,
+                "cycles": edge.pixels * edge.pace,
+                "fifo_words": edge.before + edge.after,
+            }
+            for edge in plan.core.edges
+        ],
     }
     if verification:
         report["latency_cycles"] = verification.latency_cycles
         report["verified"] = {"frames": verification.frames, "mismatches": 0}
     if routed:
         report |= {"fmax_mhz": routed.fmax_mhz, "resources": routed.resources.counts()}
+        report["critical_path"] = routed.critical_path
+        report["loader"] = vars(plan.board.loader)
+        if routed.netlist:
+            report["verified"]["netlist"] = vars(routed.netlist)
     return report
+
+
+def _available(chip: Chip) -> Cost:
+    return Cost(chip.luts, chip.luts, chip.block_rams, chip.dsps)
 
 
 def summary(report: Report) -> str:
@@ -84,14 +109,20 @@ def summary(report: Report) -> str:
             f"{report['cycles_per_frame']:,} cycles ({'simulated' if simulated else 'planned'})",
         ),
         ("Core", f"{report['fps']:,.0f} frames/s, {operations:,.1f} G operations/s"),
-        ("UART link", f"at most {report['link_fps']:,.1f} frames/s"),
-        ("Estimated", resources("estimated")),
     ]
+    if "link_fps" in report:
+        rows.append(("UART link", f"at most {report['link_fps']:,.1f} frames/s"))
+    rows.append(("Estimated", resources("estimated")))
     if built:
         rows.append(("Used", resources("resources")))
     if simulated:
         rows.append(("Latency", f"{report['latency_cycles']:,} cycles"))
         rows.append(("Verified", f"{report['verified']['frames']} frames equal the golden model"))
+    if netlist := report.get("verified", {}).get("netlist"):
+        text = "{frames} frames at the pins, and a self-test of {cycles_per_frame:,} cycles a frame"
+        rows.append(("Netlist", text.format(**netlist)))
+    if "waves" in report:
+        rows.append(("Waves", report["waves"]))
     if not report["trained"]:
         rows.append(("Note", "the model is untrained: it is only good for sizing hardware"))
     stages = tabulate(report["stages"], "keys", intfmt=",", disable_numparse=[0])

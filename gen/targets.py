@@ -1,36 +1,56 @@
-"""The places where a model can run: the golden model, the simulator, or a board."""
+"""The places where a model can run: the golden model, a simulated board, or a real one.
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+Each imports only what it needs: a board can be used without loading PyTorch.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol
 
 import numpy as np
 
+from boards import DEFAULT_BOARD
 from boards.board import Board
+from sw.errors import InputError
+from sw.host import Driver, SelfTest
 from sw.model import Model
+from sw.serial_port import USUAL_BAUDS
 
-Runner = Callable[[np.ndarray], np.ndarray]
+
+class Classifier(Protocol):
+    def classify(self, frames: np.ndarray) -> np.ndarray:
+        """From NCHW input integers to NCHW output integers."""
+        ...
 
 
-@contextmanager
-def open_target(model: Model, on: str, board: Board) -> Iterator[Runner]:
-    """Yields a function from NCHW input integers to NCHW output integers.
+class Hardware(Classifier, Protocol):
+    def self_test(self, frame: np.ndarray) -> SelfTest: ...
 
-    Each branch imports only what it needs: a board can be used without loading PyTorch.
-    """
-    if on.lower() == "golden":
+
+class _Golden:
+    def __init__(self, model: Model):
+        self._graph = model.graph
+
+    def classify(self, frames: np.ndarray) -> np.ndarray:
         from sw import golden
 
-        yield partial(golden.run, model.graph)
-    elif on.lower() == "sim":
-        from gen.planner import make_plan
-        from gen.verify import open_bench, simulate
+        return golden.run(self._graph, frames)
 
-        plan = make_plan(model.graph, board)
-        with open_bench(plan) as bench:
-            yield partial(simulate, plan, bench)
-    else:
-        from sw import host
 
-        with host.open_port(model, on, board.baud) as port:
-            yield lambda frames: np.stack([host.classify(model, port, frame) for frame in frames])
+def bauds_of(board: Board | None) -> tuple[int, ...]:
+    return (board.baud,) if board else USUAL_BAUDS
+
+
+def open_target(model: Model, on: str, board: Board | None) -> AbstractContextManager[Classifier]:
+    return nullcontext(_Golden(model)) if on.lower() == "golden" else open_board(model, on, board)
+
+
+def open_board(model: Model, on: str, board: Board | None) -> AbstractContextManager[Hardware]:
+    if on.lower() == "golden":
+        raise InputError("the golden model has no clock to time; give `--on sim` or a serial port")
+    if on.lower() != "sim":
+        return Driver.open(model, on, bauds_of(board))
+    from gen.boards import load_board
+    from gen.chip import simulated_board
+    from gen.planner import make_plan
+
+    return simulated_board(model, make_plan(model.graph, board or load_board(DEFAULT_BOARD)))

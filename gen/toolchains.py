@@ -11,20 +11,25 @@ from hw.families.ice40 import Ice40
 from hw.families.ice40_pll import Ice40Pll
 from hw.families.portable import Portable
 from hw.top import Pll
+from sw.errors import InputError
+
+PORTABLE, _NO_FAMILY = "portable", Portable()
 
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Most routed designs reach `planned_mhz`, and none reaches `fastest_mhz`.
-    nextpnr does not time the inside of a DSP, which allows `dsp_mhz`.
+    """Most routed designs reach `planned_mhz` with up to `fullest` of the LUTs and flip-flops, and
+    none reaches `fastest_mhz`. nextpnr does not time the inside of a DSP, which allows `dsp_mhz`.
 
-    Options are filled in with the board's `package` and `speed`, and the `layout` file that nextpnr
-    writes and the packer reads. `cells` are nextpnr's names of LUTs, block RAMs and DSPs.
+    Options and `constraint_lines` are filled in with the `board`, and options with the `layout`
+    file that nextpnr writes and the packer reads. `cells` are nextpnr's names of LUTs, block RAMs
+    and DSPs, and `cell_models` is Yosys's file that defines its cells.
     """
 
     family: Portable
     pll: Callable[[float, float], Pll]
     planned_mhz: float
+    fullest: float
     fastest_mhz: float
     dsp_mhz: float
     synth: str
@@ -32,6 +37,8 @@ class Toolchain:
     nextpnr: str
     nextpnr_options: str
     constraints: str
+    constraint_lines: str
+    cell_models: str
     cells: tuple[str, str, str]
     packer: str
     packer_options: str
@@ -44,24 +51,50 @@ class Toolchain:
         return Cost(lut, sum(kind.startswith(self.flip_flop_prefixes) for kind in kinds), bram, dsp)
 
 
+# An open receive line must read as idle.
+_LPF = """\
+LOCATE COMP "oscillator" SITE "{board.clock_pin}";
+LOCATE COMP "rx" SITE "{board.rx}";
+LOCATE COMP "tx" SITE "{board.tx}";
+IOBUF PORT "oscillator" IO_TYPE=LVCMOS33;
+IOBUF PORT "rx" IO_TYPE=LVCMOS33 PULLMODE=UP;
+IOBUF PORT "tx" IO_TYPE=LVCMOS33;
+FREQUENCY PORT "oscillator" {board.clock_hz} HZ;
+"""
+_PCF = """\
+set_io oscillator {board.clock_pin}
+set_io -pullup yes rx {board.rx}
+set_io tx {board.tx}
+set_frequency oscillator {board.clock_mhz}
+"""
+
 TOOLCHAINS = {
     "ecp5": Toolchain(
         family=Ecp5(), pll=Ecp5Pll.fastest, planned_mhz=150.0, fastest_mhz=250.0, dsp_mhz=250.0,
-        synth="synth_ecp5 -nodsp -nowidelut", flip_flop_prefixes=("TRELLIS_FF", "FD1"),
+        fullest=0.85, synth="synth_ecp5 -nodsp -nowidelut",
+        flip_flop_prefixes=("TRELLIS_FF", "FD1"),
         nextpnr="nextpnr-ecp5",
-        nextpnr_options="--package {package} --speed {speed} --lpf top.lpf --textcfg {layout}",
-        constraints="top.lpf", cells=("TRELLIS_COMB", "DP16KD", "MULT18X18D"),
+        nextpnr_options="--speed {board.speed} --lpf top.lpf --textcfg {layout}",
+        constraints="top.lpf", constraint_lines=_LPF, cell_models="ecp5/common_sim.vh",
+        cells=("TRELLIS_COMB", "DP16KD", "MULT18X18D"),
         packer="ecppack", packer_options="--compress {layout} top.bit", bitstream="top.bit",
     ),
     "ice40": Toolchain(
         family=Ice40(), pll=Ice40Pll.fastest, planned_mhz=48.0, fastest_mhz=100.0, dsp_mhz=50.0,
-        synth="synth_ice40", flip_flop_prefixes=("SB_DFF",),
+        fullest=0.92, synth="synth_ice40", flip_flop_prefixes=("SB_DFF",),
         nextpnr="nextpnr-ice40",
-        nextpnr_options="--package {package} --pcf top.pcf --asc {layout}",
-        constraints="top.pcf", cells=("ICESTORM_LC", "ICESTORM_RAM", "ICESTORM_DSP"),
+        nextpnr_options="--pcf top.pcf --asc {layout}",
+        constraints="top.pcf", constraint_lines=_PCF, cell_models="ice40/cells_sim.v",
+        cells=("ICESTORM_LC", "ICESTORM_RAM", "ICESTORM_DSP"),
         packer="icepack", packer_options="{layout} top.bin", bitstream="top.bin",
     ),
 }  # fmt: skip
+
+
+def family_named(name: str) -> Portable:
+    if name not in (PORTABLE, *TOOLCHAINS):
+        raise InputError(f"the families are {', '.join(TOOLCHAINS)} and {PORTABLE}, not {name!r}")
+    return _NO_FAMILY if name == PORTABLE else TOOLCHAINS[name].family
 
 
 def toolchain_of(board: Board) -> Toolchain:

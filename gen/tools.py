@@ -20,8 +20,8 @@ _running: set[subprocess.Popen] = set()
 
 def run_tool(
     name: str, arguments: Sequence[str], folder: Path, seconds: float | None = None
-) -> None:
-    """Paths in `arguments` must be relative to `folder`, which is all that YoWASP can see."""
+) -> str:
+    """Returns what it printed. Paths must be relative to `folder`, all that YoWASP can see."""
     variable = name.upper().replace("-", "_")
     module, function = _YOWASP[name]
     launch = f"import sys, {module}; sys.exit({module}.{function}(sys.argv[1:]))"
@@ -47,6 +47,7 @@ def run_tool(
     if process.returncode:
         tail = "\n".join(output.splitlines()[-12:])
         raise ToolError(f"{name} failed with exit code {process.returncode}:\n{tail}")
+    return output
 
 
 def stop_tools() -> None:

@@ -1,8 +1,8 @@
 """Simulates a plan's Verilog against the golden model."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,7 @@ from gen.tools import write_verilog
 from hw.core import Core
 from hw.top import CORE_MODULE
 from sim.beats import Layout
-from sim.core import CoreBench, Probe
+from sim.core import CoreBench, Mismatch, Probe
 from sw.graph import INPUT
 
 CORE_FILE = "core.v"
@@ -41,7 +41,9 @@ def write_core(plan: Plan, folder: Path) -> Path:
 
 
 @contextmanager
-def open_bench(plan: Plan, verilog: Path | None = None) -> Iterator[CoreBench]:
+def open_bench(
+    plan: Plan, verilog: Path | None = None, traced: bool = False
+) -> Iterator[CoreBench]:
     """Compiles `verilog`, or else the plan's core, for simulation."""
     probes = [
         Probe(f"layer {b.title!r}", Layout(b.nodes[-1].name, b.result, stage.folding.outputs))
@@ -51,36 +53,52 @@ def open_bench(plan: Plan, verilog: Path | None = None) -> Iterator[CoreBench]:
     with TemporaryDirectory(prefix="lutloom-") as name:
         log.info("Compiling the simulator")
         verilog = verilog or write_core(plan, Path(name))
-        yield CoreBench(Path(name), verilog, plan.graph, source, probes, 2 * plan.cycles + 10_000)
+        patience = 2 * plan.cycles + 10_000
+        yield CoreBench(Path(name), verilog, plan.graph, source, probes, patience, traced)
 
 
-def simulate(plan: Plan, bench: CoreBench, frames: np.ndarray) -> np.ndarray:
-    """The hardware's outputs, each checked, along with every layer's on the way."""
-    count = max(1, VALUES_PER_RUN // sum(b.result.channels * b.result.pixels for b in plan.blocks))
-    starts = range(0, len(frames), count)
-    return np.concatenate([bench.run(frames[n : n + count], first=n).outputs for n in starts])
+def verify(
+    plan: Plan, frames: np.ndarray, verilog: Path | None = None, waves: Path | None = None
+) -> Verification:
+    """Runs `frames` back to back, and the first few again with both ends stalling.
 
-
-def verify(plan: Plan, frames: np.ndarray, verilog: Path | None = None) -> Verification:
-    """Runs `frames` back to back, and the first few again with both ends stalling."""
-    with open_bench(plan, verilog) as bench:
+    `waves` gets a trace of the first frame, or of the frames that lead up to a fault.
+    """
+    with open_bench(plan, verilog, traced=bool(waves)) as bench:
         log.info("Simulating %d frames against the golden model", len(frames))
-        cycles, latency = _timing(plan, bench, frames)
-        if len(frames) > TIMED_FRAMES:
-            simulate(plan, bench, frames)
-        bench.run(frames[:STALLED_FRAMES], stall=STALL)
+        try:
+            cycles, latency = steady_timing(
+                plan, lambda count: bench.run(frames[np.arange(count) % len(frames)]).frame_ends
+            )
+            _run_the_rest(plan, bench, frames)
+            bench.run(frames[:STALLED_FRAMES], stall=STALL)
+        except Mismatch as fault:
+            if waves:
+                log.info("Tracing the fault into %s", waves)
+                with suppress(Mismatch):
+                    bench.run(fault.frames, fault.stall, waves=waves)
+            raise
+        if waves:
+            log.info("Tracing a frame into %s", waves)
+            bench.run(frames[:1], waves=waves)
     return Verification(len(frames), cycles, latency)
 
 
-def _timing(plan: Plan, bench: CoreBench, frames: np.ndarray) -> tuple[int, int]:
-    """The rate is steady only once the buffers have filled, so short lists are repeated.
+def _run_the_rest(plan: Plan, bench: CoreBench, frames: np.ndarray) -> None:
+    count = max(1, VALUES_PER_RUN // sum(b.result.channels * b.result.pixels for b in plan.blocks))
+    for start in range(TIMED_FRAMES, len(frames), count):
+        bench.run(frames[start : start + count], first=start)
 
-    A slow, short branch starts ahead of a long one, and flatters the rate until it is caught up.
+
+def steady_timing(plan: Plan, frame_ends: Callable[[int], np.ndarray]) -> tuple[int, int]:
+    """The cycles of a frame and the latency, from a bench that times so many frames.
+
+    The rate is steady only once the buffers have filled. A slow, short branch starts ahead of a
+    long one, and flatters the rate until it is caught up.
     """
-    branches = any(len(sources) > 1 for sources in plan.core.sources)
     for count in (TIMED_FRAMES, MOST_TIMED_FRAMES):
-        ends = bench.run(frames[np.arange(count) % len(frames)]).frame_ends
+        ends = frame_ends(count)
         cycles = int(np.diff(ends)[count // 2 :].max())
-        if cycles >= plan.cycles or not branches:
+        if cycles >= plan.cycles or not plan.core.branches:
             break
     return cycles, int(ends[0])

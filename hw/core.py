@@ -70,6 +70,10 @@ class CoreSpec:
     def fabric(self) -> Fabric:
         return Fabric(self.stages[0].fabric.family, FIFO_BLOCK_WORTH)
 
+    @property
+    def branches(self) -> bool:
+        return any(len(sources) > 1 for sources in self.sources)
+
     @cached_property
     def _bare_edges(self) -> list[Edge]:
         given, last = [self.inlet, *(stage.output for stage in self.stages)], len(self.stages)

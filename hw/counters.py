@@ -77,6 +77,13 @@ def odometer_cost(counts: Sequence[int], address_bits: int = 0) -> Cost:
     )
 
 
+def stopwatch(m: Module, clear: Value, running: Value, bits: int) -> Value:
+    """The cycles since `clear` in which `running` was high."""
+    count = Signal(bits)
+    m.d.sync += count.eq(Mux(clear, 0, count + running))
+    return count
+
+
 def window_ends(m: Module, step: Value, length: int, span: int, hop: int) -> Value:
     """High at each place in a line of `length` that ends a window of `span`, one every `hop`."""
     line_end = Odometer(m, step, [length]).last[0]

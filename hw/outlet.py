@@ -10,7 +10,7 @@ from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, balance_cost, odometer_cost, solvent
 from hw.memory import Fabric, Write
-from hw.pipeline import ceil_div, delay, power_of_two, pulse
+from hw.pipeline import ceil_div, delay, power_of_two, pulse, pulse_while
 from hw.schedule import Folding, PassTable, Schedule, Sweep
 from hw.streams import SkidBuffer, beats, skid_cost
 from hw.table import Numbers
@@ -75,17 +75,13 @@ class Outlet(Component):
     def _read(self, m: Module, write: Write, stored: Value, pop: Signal) -> None:
         m.submodules.skid = skid = SkidBuffer(len(self.word))
         wiring.connect(m, skid.o, wiring.flipped(self.o))
-        address, valid = Signal.like(write.address), stored
-        for _ in range(self._fabric.latency(self._depth, len(self.word), True)):
-            later = Signal()
-            with m.If(skid.i.ready):
-                m.d.sync += later.eq(valid)
-            valid = later
+        address = Signal.like(write.address)
+        latency = self._fabric.latency(self._depth, len(self.word), True)
         with m.If(pop):
             m.d.sync += address.eq(address + 1)
         m.d.comb += [
             pop.eq(stored & skid.i.ready),
-            skid.i.valid.eq(valid),
+            skid.i.valid.eq(pulse_while(m, stored, skid.i.ready, latency)),
             skid.i.payload.eq(
                 self._fabric.ram(m, self._depth, write, address, enable=skid.i.ready)
             ),

@@ -29,6 +29,16 @@ def pulse(m: Module, value: ValueLike, cycles: int = 1) -> Value:
     return delay(m, value, cycles, reset=True)
 
 
+def pulse_while(m: Module, value: Value, enable: Value, cycles: int) -> Value:
+    """A control bit, after `cycles` cycles in which `enable` is high."""
+    for _ in range(cycles):
+        later = Signal()
+        with m.If(enable):
+            m.d.sync += later.eq(value)
+        value = later
+    return value
+
+
 def every(flags: Iterable[ValueLike]) -> Value:
     return Cat(*flags).all()
 

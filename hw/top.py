@@ -1,94 +1,81 @@
-"""Everything on the chip around the core: clocks, reset and the host link."""
-
-from typing import Any
+"""Everything on the chip around the core: the clocks, the host link and the self-test."""
 
 from amaranth import (
     ClockDomain,
     ClockSignal,
     DomainRenamer,
-    Elaboratable,
     Instance,
     Module,
     Mux,
-    ResetSignal,
     Signal,
-)  # fmt: skip
-from amaranth.lib import io, wiring
+    Value,
+)
+from amaranth.lib import wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from hw.component import Component
-from hw.crossing import Crossing
 from hw.families.ecp5_pll import Ecp5Pll
 from hw.families.ice40_pll import Ice40Pll
-from hw.link import Link, LinkSpec
+from hw.link.crossing import Crossing
+from hw.link.link import Link
+from hw.link.replay import Replay
+from hw.link.spec import LinkSpec
 
 CORE_MODULE = "lutloom_core"
+CLOCK_NETS = "board_clock", "core_clock"
 POWER_UP_CYCLES = 255
 
 Pll = Ecp5Pll | Ice40Pll
 
 
-class Shell(Component):
-    """The link on `board_clock`, and the Verilog module `CORE_MODULE` on `core_clock`.
+class Top(Component):
+    """The link on the board's clock, and the Verilog module `CORE_MODULE` on the PLL's.
 
-    The link stays on the board's clock so that the core's can be chosen after routing.
+    Nothing but the PLL depends on the core's clock, which can so be chosen after routing.
     """
 
-    def __init__(self, spec: LinkSpec):
-        self._spec = spec
-        super().__init__({
-            "board_clock": In(1), "core_clock": In(1), "locked": In(1),
-            "rx": In(1, init=1), "tx": Out(1, init=1),
-        })  # fmt: skip
+    def __init__(self, spec: LinkSpec, pll: Pll):
+        self._spec, self._pll = spec, pll
+        super().__init__({"oscillator": In(1), "rx": In(1, init=1), "tx": Out(1, init=1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.domains += [ClockDomain(name, reset_less=True) for name in ("board", "core")]
-        m.domains.link = ClockDomain()
-        m.submodules.link = link = DomainRenamer("link")(Link(self._spec))
+        running = self._clocks(m)
+        m.submodules.link = link = DomainRenamer("board")(Link(self._spec))
+        m.submodules.replay = replay = DomainRenamer("core")(Replay(self._spec.replay))
+        m.submodules.inward = inward = Crossing(len(link.o.payload), "board", "core")
+        m.submodules.outward = outward = Crossing(len(link.i.payload), "core", "board")
+        wiring.connect(m, link.o, inward.i)
+        wiring.connect(m, inward.o, replay.i)
+        wiring.connect(m, replay.o, outward.i)
+        wiring.connect(m, outward.o, link.i)
+        m.d.comb += [link.rx.eq(self.rx | ~running), self.tx.eq(link.tx)]
+        m.d.comb += [link.timing.eq(replay.timing), link.cycles.eq(replay.cycles)]
+        feed, scores = replay.feed, replay.scores
+        m.submodules.core = Instance(
+            CORE_MODULE, i_clk=ClockSignal("core"), i_rst=0,
+            i_i__valid=feed.valid, o_i__ready=feed.ready, i_i__payload=feed.payload,
+            o_o__valid=scores.valid, i_o__ready=scores.ready, o_o__payload=scores.payload,
+        )  # fmt: skip
+        return m
 
-        # The link is reset until the PLL has settled. The core starts in its reset state and stays
-        # there until the link feeds it, which spares it a reset net.
+    def _clocks(self, m: Module) -> Value:
+        """Returns whether the PLL has settled. Everything powers up in its reset state and stays
+        there until the link hears a byte, which spares the chip a reset net."""
+        m.domains += [ClockDomain(name, reset_less=True) for name in ("board", "core")]
+        # nextpnr's report goes by these names.
+        board_clock, core_clock = (Signal(name=name, attrs={"keep": 1}) for name in CLOCK_NETS)
+        lock = Signal()
+        self._pll.attach(m, self.oscillator, board_clock, core_clock, lock)
         locked, running, waited = Signal(), Signal(), Signal(range(POWER_UP_CYCLES + 1))
-        m.submodules.lock = FFSynchronizer(self.locked, locked, o_domain="board")
+        m.submodules.locked = FFSynchronizer(lock, locked, o_domain="board")
         m.d.board += [
             waited.eq(Mux(locked, waited + 1, 0)),
             running.eq(running | (waited == POWER_UP_CYCLES)),
         ]
         m.d.comb += [
-            ClockSignal("board").eq(self.board_clock),
-            ClockSignal("link").eq(self.board_clock),
-            ClockSignal("core").eq(self.core_clock),
-            ResetSignal("link").eq(~running),
-            link.rx.eq(self.rx),
-            self.tx.eq(link.tx),
+            ClockSignal("board").eq(board_clock),
+            ClockSignal("core").eq(core_clock),
         ]
-
-        m.submodules.inward = inward = Crossing(len(link.o.payload), "board", "core")
-        m.submodules.outward = outward = Crossing(len(link.i.payload), "core", "board")
-        wiring.connect(m, link.o, inward.i)
-        wiring.connect(m, outward.o, link.i)
-        m.submodules.core = Instance(
-            CORE_MODULE, i_clk=ClockSignal("core"), i_rst=0,
-            i_i__valid=inward.o.valid, o_i__ready=inward.o.ready, i_i__payload=inward.o.payload,
-            o_o__valid=outward.i.valid, i_o__ready=outward.i.ready, o_o__payload=outward.i.payload,
-        )  # fmt: skip
-        return m
-
-
-class Top(Elaboratable):
-    """The shell on a board's pins."""
-
-    def __init__(self, spec: LinkSpec, pll: Pll):
-        self._spec, self._pll = spec, pll
-
-    def elaborate(self, platform: Any) -> Module:
-        m, uart = Module(), platform.request("uart", dir="-")
-        m.submodules.rx = rx = io.Buffer(io.Direction.Input, uart.rx)
-        m.submodules.tx = tx = io.Buffer(io.Direction.Output, uart.tx)
-        m.submodules.shell = shell = Shell(self._spec)
-        pad = platform.request(platform.default_clk, dir="-")
-        self._pll.attach(m, pad, shell.board_clock, shell.core_clock, shell.locked)
-        m.d.comb += [shell.rx.eq(rx.i), tx.o.eq(shell.tx)]
-        return m
+        return running

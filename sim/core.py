@@ -31,12 +31,20 @@ class Run:
     frame_ends: np.ndarray
 
 
+class Mismatch(VerificationError):
+    """A run of `frames`, with that much `stall`, shows it again."""
+
+    def __init__(self, message: str, frame: int, frames: np.ndarray, stall: float):
+        super().__init__(message)
+        self.frames, self.stall = frames[: frame + 1], stall
+
+
 class CoreBench:
     """`patience` is the number of cycles without any beat after which the core counts as stuck."""
 
     def __init__(
         self, folder: Path, verilog: Path, graph: Graph, source: Layout, probes: Sequence[Probe],
-        patience: int,
+        patience: int, traced: bool = False,
     ):  # fmt: skip
         self._graph, self._source, self._patience = graph, source, patience
         scores = graph.output
@@ -52,9 +60,12 @@ class CoreBench:
             "RECORD_BITS": 8 * self._record_bytes,
         }
         sources = [HERE / "stream_bench.sv", verilog]
-        self._simulator = Simulator(folder, "stream_bench", sources, widths)
+        self._simulator = Simulator(folder, "stream_bench", sources, widths, traced=traced)
 
-    def run(self, frames: np.ndarray, stall: float = 0, seed: int = 1, first: int = 0) -> Run:
+    def run(
+        self, frames: np.ndarray, stall: float = 0, seed: int = 1, first: int = 0,
+        waves: Path | None = None,
+    ) -> Run:  # fmt: skip
         """Raises `VerificationError` at any difference; messages number frames from `first`."""
         folder, scores = self._simulator.folder, self._graph.output
         expected = self._expected(frames)
@@ -67,12 +78,12 @@ class CoreBench:
         }  # fmt: skip
         (folder / "settings.json").write_text(json.dumps(settings))
         (folder / "verdict.json").unlink(missing_ok=True)
-        passed = self._simulator.passes("sim.stream_test")
+        passed = self._simulator.passes("sim.stream_test", waves)
         if not (folder / "verdict.json").exists():
             raise ToolError(f"the cocotb test broke off:\n{self._simulator.log_tail()}")
         verdict = json.loads((folder / "verdict.json").read_text())
         if not passed:
-            raise VerificationError(self._describe(verdict["faults"], expected, first))
+            raise Mismatch(*self._describe(verdict["faults"], expected, first), frames, stall)
         codes = self._probes[-1].layout.unpack(np.load(folder / "output.npy")) % (1 << scores.bits)
         outputs = scores.values(codes.reshape(len(frames), scores.height, scores.width, -1))
         ends = np.reshape(verdict["output_cycles"], (len(frames), -1))[:, -1]
@@ -85,26 +96,33 @@ class CoreBench:
             batches.append([probe.layout.pack(values[probe.layout.name]) for probe in self._probes])
         return [np.concatenate(rows) for rows in zip(*batches, strict=True)]
 
-    def _describe(self, faults: list[dict | None], expected: list[np.ndarray], first: int) -> str:
+    def _describe(
+        self, faults: list[dict | None], expected: list[np.ndarray], first: int
+    ) -> tuple[str, int]:
+        """The first fault, and its frame."""
         streams = zip(faults, self._probes, expected, strict=True)
         found = [(fault, probe, wanted) for fault, probe, wanted in streams if fault]
         # A wrong value says more than the beats that never came because of it.
         fault, probe, wanted = min(found, key=lambda each: each[0]["got"] is None)
         layout, beat = probe.layout, fault["beat"]
-        numbered = beat + first * layout.beats
+        numbered, frame = beat + first * layout.beats, beat // layout.beats
         if fault["got"] is None:
-            return f"the hardware stopped: {probe.title} never gave {layout.position(numbered, 0)}"
+            missing = layout.position(numbered, 0)
+            return f"the hardware stopped: {probe.title} never gave {missing}", frame
         ours, theirs = layout.unpack(np.array([fault["got"], wanted[beat]], np.uint8))
         lane = int(np.argmax(ours != theirs))
         return (
             f"{probe.title} differs first at {layout.position(numbered, lane)}:"
             f" the hardware gives {ours[lane]}, the golden model {theirs[lane]}"
-        )
+        ), frame
+
+
+def best_so_far(scores: np.ndarray) -> np.ndarray:
+    """For each of the NCHW scores, the channel of its pixel's best up to there."""
+    best = np.maximum.accumulate(scores, axis=1)
+    improves = np.diff(best, axis=1, prepend=best[:, :1]) > 0
+    return np.maximum.accumulate(improves * np.arange(scores.shape[1])[:, None, None], axis=1)
 
 
 def _with_labels(scores: np.ndarray, tensor: TensorType) -> np.ndarray:
-    """Each score's code, and above it the channel of the best so far."""
-    best = np.maximum.accumulate(scores, axis=1)
-    improves = np.diff(best, axis=1, prepend=tensor.low - 1) > 0
-    labels = np.maximum.accumulate(improves * np.arange(tensor.channels)[:, None, None], axis=1)
-    return labels << tensor.bits | tensor.codes(scores)
+    return best_so_far(scores) << tensor.bits | tensor.codes(scores)

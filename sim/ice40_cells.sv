@@ -1,4 +1,24 @@
-// A model of the iCE40 cell that lutloom instantiates, in the modes that it uses.
+// Models of the iCE40 cells that lutloom instantiates, in the modes that it uses.
+
+// As a ROM. In mode n, each row of 16 bits interleaves 2**n words.
+module SB_RAM40_4K #(
+    parameter READ_MODE = 0, WRITE_MODE = 0,
+    parameter [255:0] INIT_0 = 0, INIT_1 = 0, INIT_2 = 0, INIT_3 = 0, INIT_4 = 0, INIT_5 = 0,
+    parameter [255:0] INIT_6 = 0, INIT_7 = 0, INIT_8 = 0, INIT_9 = 0, INIT_A = 0, INIT_B = 0,
+    parameter [255:0] INIT_C = 0, INIT_D = 0, INIT_E = 0, INIT_F = 0
+) (
+    input RCLK, RCLKE, RE, WCLK, WCLKE, WE,
+    input [10:0] RADDR, WADDR,
+    input [15:0] MASK, WDATA,
+    output reg [15:0] RDATA = 0
+);
+  localparam PITCH = 1 << READ_MODE;
+  localparam [15:0] FIRST_WORD = {16 / PITCH{PITCH'(1)}};
+  reg [4095:0] rows = {INIT_F, INIT_E, INIT_D, INIT_C, INIT_B, INIT_A, INIT_9, INIT_8,
+                       INIT_7, INIT_6, INIT_5, INIT_4, INIT_3, INIT_2, INIT_1, INIT_0};
+  wire [15:0] word = rows[{RADDR[7:0], 4'b0}+:16] >> RADDR[10:8] % PITCH & FIRST_WORD;
+  always @(posedge RCLK) if (RCLKE && RE) RDATA <= word << (PITCH - 1) / 2;
+endmodule
 
 // One 16-bit multiplier or two 8-bit ones, without the accumulators.
 module SB_MAC16 #(

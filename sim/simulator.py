@@ -11,10 +11,12 @@ from unittest.mock import patch
 
 from cocotb_tools import config
 from cocotb_tools.check_results import get_results
-from cocotb_tools.runner import get_runner
+from cocotb_tools.runner import Verilog, get_runner
 
+from sim.runtime import kept_runtime
 from sim.verilator import search_path
 from sw.errors import ToolError
+from sw.files import replacing
 
 HERE = Path(__file__).parent
 CELL_MODELS = [HERE / "ecp5_cells.sv", HERE / "ice40_cells.sv"]
@@ -22,9 +24,17 @@ CELL_MODELS = [HERE / "ecp5_cells.sv", HERE / "ice40_cells.sv"]
 _FLAGS = (
     "--timing", "-O3", "--no-public-flat-rw", "-Wno-fatal", "-Wno-lint", "-Wno-style",
     "--output-split", "40000", "--unroll-count", "64",
+    # For Yosys's models of cells.
+    "-DNO_ICE40_DEFAULT_ASSIGNMENTS", "-DNO_INCLUDES",
 )  # fmt: skip
 # -I keeps Verilator's own Python away from the PYTHONPATH that cocotb sets for ours.
 _MAKE_FLAGS = r"-s OPT_FAST=-O1 OPT_GLOBAL=-O1 PYTHON3=python3\ -I"
+
+
+def copy_cell_models(family: str, path: Path) -> None:
+    """Leaves `path` alone if the family has no cells."""
+    if (models := HERE / f"{family}_cells.sv") in CELL_MODELS:
+        shutil.copyfile(models, path)
 
 
 def _linked(target: Path, folder: Path) -> Any:
@@ -33,31 +43,50 @@ def _linked(target: Path, folder: Path) -> Any:
 
 
 class Simulator:
-    """Keeps all its files in `folder`, whose path must have no spaces: make refuses them."""
+    """Keeps all its files in `folder`, whose path must have no spaces: make refuses them.
+
+    Tests see only the signals that a bench marks, and those of `top` that match `public`.
+    Of two modules with one name, the first counts; `CELL_MODELS` come last.
+    """
 
     def __init__(
-        self, folder: Path, top: str, sources: Sequence[Path], parameters: Mapping[str, int]
-    ):
+        self, folder: Path, top: str, sources: Sequence[Path], parameters: Mapping[str, int], *,
+        public: Sequence[str] = (), traced: bool = False,
+    ):  # fmt: skip
         self.folder, self._top, self._runner = folder, top, get_runner("verilator")
         self._runner.log.setLevel(logging.CRITICAL)
+        flags = [*_FLAGS, *["--trace-depth", "4"] * traced]
         # lutloom and cocotb may be installed under a path with spaces, so links lead to them.
         (links := folder / "links").mkdir()
         shared = {name: _linked(getattr(config, name), links) for name in ("share_dir", "libs_dir")}
-        with self._step("Verilator", "compile.log") as log, patch.multiple(config, **shared):
+        marks = [f'public_flat_rw -module "{top}" -var "{name}"\n' for name in public]
+        (control := folder / "public.vlt").write_text("".join(["`verilator_config\n", *marks]))
+        files = [Verilog(shutil.copy(file, links)) for file in (*sources, *CELL_MODELS)]
+        with (
+            self._step("Verilator", "compile.log") as log,
+            patch.multiple(config, **shared),
+            kept_runtime(folder / "compiled", (flags, _MAKE_FLAGS, bool(public))),
+        ):
             self._runner.build(
-                sources=[shutil.copy(source, links) for source in (*sources, *CELL_MODELS)],
-                hdl_toplevel=top, parameters=parameters, build_args=_FLAGS,
-                build_dir=folder / "compiled", timescale=("1ns", "1ns"), log_file=log,
+                sources=[control, *files],
+                hdl_toplevel=top, parameters=parameters, build_args=flags, waves=traced,
+                build_dir=folder / "compiled", timescale=("1ps", "1ps"), log_file=log,
             )  # fmt: skip
 
-    def passes(self, test_module: str) -> bool:
-        """Runs the module's cocotb tests, with `folder` as their working directory."""
+    def passes(self, test_module: str, waves: Path | None = None) -> bool:
+        """Runs the module's cocotb tests, with `folder` as their working directory.
+
+        A `traced` simulator can write a VCD file of `waves`.
+        """
         with self._step("the simulation", "test.log") as log:
             results = self._runner.test(
                 test_module=test_module, hdl_toplevel=self._top, test_dir=self.folder,
-                results_xml=str(self.folder / "results.xml"), log_file=log,
+                results_xml=str(self.folder / "results.xml"), log_file=log, waves=bool(waves),
             )  # fmt: skip
             tests, failures = get_results(results)
+        if waves:
+            with replacing(waves) as draft:
+                shutil.move(self.folder / "dump.vcd", draft)
         return tests > 0 and failures == 0
 
     def log_tail(self, name: str = "test.log") -> str:

@@ -23,7 +23,7 @@ def search_path() -> str:
     path = os.environ.get("PATH", os.defpath)
     if _version(shutil.which("verilator")) >= OLDEST:
         return path
-    prefix = platformdirs.user_cache_path("lutloom", ensure_exists=True) / "verilator"
+    prefix = _own_prefix()
     with FileLock(prefix.with_suffix(".lock")):
         complete = prefix / ".complete"
         if not complete.exists():
@@ -34,6 +34,21 @@ def search_path() -> str:
             asyncio.run(_install(prefix))
             complete.touch()
     return f"{prefix / 'bin'}{os.pathsep}{path}"
+
+
+def describe() -> str:
+    """Which Verilator a simulation would use, without installing any."""
+    if (version := _version(program := shutil.which("verilator"))) >= OLDEST:
+        if missing := [tool for tool in ("make", "g++") if not shutil.which(tool)]:
+            raise ToolError(f"{program} also needs {' and '.join(missing)} on PATH")
+        return "{}.{:03}, {}".format(*version, program)
+    if (_own_prefix() / ".complete").exists():
+        return f"conda-forge's, in {_own_prefix()}"
+    return "the first simulation will install conda-forge's (about 250 MB to download)"
+
+
+def _own_prefix() -> Path:
+    return platformdirs.user_cache_path("lutloom", ensure_exists=True) / "verilator"
 
 
 def _version(program: str | None) -> tuple[int, ...]:

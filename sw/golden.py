@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sw import operators as ops
+from sw.errors import VerificationError
 from sw.graph import INPUT, Graph
 from sw.nn.functional import adder2d, exact_type, padded
 
@@ -68,6 +69,16 @@ def trace(graph: Graph, frames: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
 
 def run(graph: Graph, frames: np.ndarray) -> np.ndarray:
     return np.concatenate([values[graph.output_name] for values in trace(graph, frames)])
+
+
+def check(graph: Graph, frames: np.ndarray, outputs: np.ndarray, where: str) -> None:
+    """Raises `VerificationError` unless `outputs` are those of `frames`."""
+    expected = run(graph, frames)
+    for place in map(tuple, np.argwhere(outputs != expected)[:1]):
+        raise VerificationError(
+            f"{where}, frame {place[0]} differs first at channel {place[1]}: the hardware gives"
+            f" {outputs[place]}, the golden model {expected[place]}"
+        )
 
 
 def _products(op: ops.Xnor | ops.Multiply | ops.Depthwise, x: Tensor, dilation: int = 1) -> Tensor:

@@ -1,4 +1,4 @@
-"""A model's input integers, from picture files, tensors and data sets."""
+"""A model's input integers, from tensors and data sets."""
 
 import logging
 from pathlib import Path
@@ -8,15 +8,12 @@ import numpy as np
 from sw.data import Sample, load_pixels, open_dataset
 from sw.errors import InputError
 from sw.model import Model
-from sw.preprocess import decode
 
 log = logging.getLogger(__name__)
 
 
-def read_frames(model: Model, path: Path) -> np.ndarray:
-    """One picture, or the real-valued NCHW frames of a .npy file."""
-    if path.suffix.lower() != ".npy":
-        return model.encode(decode(path.read_bytes(), model.picture_shape, path)[None])
+def read_tensor(model: Model, path: Path) -> np.ndarray:
+    """The frames of a .npy file of real NCHW values."""
     shape = model.graph.input.shape
     try:
         real = np.lib.format.open_memmap(path, "r")

@@ -73,7 +73,16 @@ class Preprocess(Schema):
 
 def decode(encoded: bytes, shape: tuple[int, int, int], source: object) -> np.ndarray:
     """Returns a picture's 8-bit pixels in the CHW `shape`."""
-    channels, height, width = shape
+    return resized(open_picture(encoded, shape[0], source), *shape[1:])
+
+
+def resized(picture: Image.Image, height: int, width: int) -> np.ndarray:
+    pixels = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
+    return pixels.reshape(height, width, -1).transpose(2, 0, 1)
+
+
+def open_picture(encoded: bytes, channels: int, source: object) -> Image.Image:
+    """Upright, and in grey or in colour."""
     if channels not in _MODES:
         raise InputError(f"{source}: a picture cannot fill {channels} channels; give a .npy file")
     try:
@@ -81,10 +90,8 @@ def decode(encoded: bytes, shape: tuple[int, int, int], source: object) -> np.nd
         # Pillow would clip deeper pixels to 255 without a word.
         if picture.mode.startswith(("I", "F")):
             raise InputError(f"{source} has more than 8 bits a pixel; save it with 8")
-        picture = picture.convert(_MODES[channels])
+        return picture.convert(_MODES[channels])
     except Image.UnidentifiedImageError:
         raise InputError(f"{source} is not a picture in a known format") from None
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{source} cannot be read as a picture: {error}") from None
-    pixels = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
-    return pixels.reshape(height, width, channels).transpose(2, 0, 1)

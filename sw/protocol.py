@@ -1,54 +1,114 @@
 """The numbers and byte layouts of the host link (docs/link.md)."""
 
 import zlib
+from dataclasses import astuple, dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from sw.model import Model
 from sw.operators import TensorType
 
-WINDOW_BYTES = 2048
-CREDIT_BYTES = 256
-CREDIT = 0x06
+VERSION = 1
+HELLO, FRAME, TEST = b"HFT"
+CREDIT, IDENTITY, RESULT, TIMED, ERROR = 0x80, 0xC1, 0xC2, 0xC4, 0xC8
+CREDIT_BITS, CREDITS_IN_WINDOW = 5, 8
+CHECKSUM_BYTES, CHECKSUM_SEPTETS, COUNT_SEPTETS = 4, 5, 6
+# A board gives up on a frame after a pause of at most this, and at least half of it.
 TIMEOUT_SECONDS = 0.25
-_LABEL_BYTES, _CRC_BYTES = 2, 4
-MAX_CLASSES = 256**_LABEL_BYTES
+# A USB serial port answers within a few milliseconds; the window must last that long.
+WINDOW_SECONDS, SMALLEST_WINDOW = 0.005, 512
+_IDENTITY_SEPTETS = (5, 3, 4, 3, 5)
+IDENTITY_BYTES = 2 + sum(_IDENTITY_SEPTETS) + CHECKSUM_SEPTETS
 
 
 def model_tag(model: Model) -> int:
-    """The CRC starts from this, so the answer of a board with another model never passes."""
     return int.from_bytes(model.fingerprint()[:4], "little")
 
 
-def _code_bytes(tensor: TensorType) -> int:
-    return -(-tensor.bits // 8)
+def window_bytes(baud: int) -> int:
+    return max(SMALLEST_WINDOW, 1 << int(baud / 10 * WINDOW_SECONDS).bit_length())
 
 
-def _tensor_bytes(tensor: TensorType) -> int:
-    return tensor.channels * tensor.pixels * _code_bytes(tensor)
+def _septets(number: int, count: int) -> bytes:
+    return bytes(number >> 7 * place & 0x7F for place in range(count))
 
 
-def request(model: Model, frame: np.ndarray) -> bytes:
-    tensor = model.graph.input
-    codes = tensor.codes(frame.transpose(1, 2, 0).ravel()).astype("<u8")
-    return codes[:, None].view(np.uint8)[:, : _code_bytes(tensor)].tobytes()
+def _numbers(septets: np.ndarray) -> np.ndarray:
+    """Of the last axis."""
+    return septets @ (1 << 7 * np.arange(septets.shape[-1]))
 
 
-def reply_bytes(model: Model) -> int:
-    return _tensor_bytes(model.graph.output) + _LABEL_BYTES + _CRC_BYTES
+def _number(septets: bytes) -> int:
+    return int(_numbers(np.frombuffer(septets, np.uint8)))
 
 
-def parse_reply(model: Model, sent: bytes, reply: bytes) -> np.ndarray | None:
-    """The CHW output; None unless the board got exactly `sent` and holds this model."""
-    body, checksum = reply[:-_CRC_BYTES], int.from_bytes(reply[-_CRC_BYTES:], "little")
-    if len(reply) != reply_bytes(model) or zlib.crc32(sent + body, model_tag(model)) != checksum:
-        return None
-    tensor = model.graph.output
-    digits = np.frombuffer(body[:-_LABEL_BYTES], np.uint8).reshape(-1, _code_bytes(tensor))
-    codes = digits @ (256 ** np.arange(digits.shape[1]))
-    return tensor.values(codes.reshape(tensor.height, tensor.width, -1).transpose(2, 0, 1))
+def checked(message: bytes, previous: int) -> int | None:
+    """The checksum that the message ends with, if it is the right one."""
+    checksum = zlib.crc32(message[:-CHECKSUM_SEPTETS], previous)
+    return checksum if message.endswith(_septets(checksum, CHECKSUM_SEPTETS)) else None
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a board says of itself. Its self-test repeats `kept_pixels` and times `timed_frames`."""
+
+    tag: int
+    window: int
+    kept_pixels: int
+    timed_frames: int
+    clock_hz: int
+
+    def message(self) -> bytes:
+        fields = b"".join(map(_septets, astuple(self), _IDENTITY_SEPTETS))
+        body = bytes([IDENTITY, VERSION]) + fields
+        return body + _septets(zlib.crc32(body), CHECKSUM_SEPTETS)
+
+    @classmethod
+    def parse(cls, message: bytes) -> "Identity | None":
+        if message[:2] != bytes([IDENTITY, VERSION]) or checked(message, 0) is None:
+            return None
+        ends = np.cumsum([2, *_IDENTITY_SEPTETS])
+        return cls(*(_number(message[start:end]) for start, end in pairwise(ends)))
+
+
+def pack_frame(tensor: TensorType, frame: np.ndarray) -> bytes:
+    codes = tensor.codes(frame.transpose(1, 2, 0).ravel())
+    bits = (codes[:, None] >> np.arange(tensor.bits, dtype=codes.dtype) & 1).astype(np.uint8)
+    return np.packbits(bits, bitorder="little").tobytes()
+
+
+def frame_bytes(tensor: TensorType) -> int:
+    return -(-tensor.channels * tensor.pixels * tensor.bits // 8)
+
+
+def field_septets(tensor: TensorType) -> tuple[int, int]:
+    """Those of a score and of a label."""
+    return -(-tensor.bits // 7), max(1, -(-(tensor.channels - 1).bit_length() // 7))
+
+
+def result_bytes(tensor: TensorType, timed: bool = False) -> int:
+    score, label = field_septets(tensor)
+    body = tensor.pixels * (tensor.channels * score + label) + timed * 2 * COUNT_SEPTETS
+    return 1 + body + CHECKSUM_SEPTETS
+
+
+def parse_result(tensor: TensorType, message: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """The CHW scores, and each pixel's label."""
+    body = np.frombuffer(message[1 : result_bytes(tensor) - CHECKSUM_SEPTETS], np.uint8)
+    pixels, label = body.reshape(tensor.height, tensor.width, -1), field_septets(tensor)[1]
+    codes = _numbers(pixels[..., :-label].reshape(*pixels.shape[:2], tensor.channels, -1))
+    return tensor.values(codes.transpose(2, 0, 1)), _numbers(pixels[..., -label:])
+
+
+def parse_counts(message: bytes) -> tuple[int, int]:
+    """A self-test's cycles of the core's clock and of the board's."""
+    counts = message[:-CHECKSUM_SEPTETS][-2 * COUNT_SEPTETS :]
+    return _number(counts[:COUNT_SEPTETS]), _number(counts[COUNT_SEPTETS:])
 
 
 def link_fps(model: Model, baud: int) -> float:
-    """With ten bit times a byte, and no delay in the host."""
-    return baud / 10 / (_tensor_bytes(model.graph.input) + reply_bytes(model))
+    """With ten bit times a byte, both directions at once, and no delay in the host."""
+    sent = 1 + frame_bytes(model.graph.input) + CHECKSUM_BYTES
+    credits = sent * CREDITS_IN_WINDOW / window_bytes(baud)
+    return baud / 10 / max(sent, result_bytes(model.graph.output) + credits)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from amaranth import Instance, Module, Signal, Value
-from amaranth.lib import io
 
 LEAST_PHASE_DETECTOR_MHZ = 10
 VCO_MHZ = (400, 800)
@@ -48,9 +47,10 @@ class Ecp5Pll:
             "CLKOS_CPHASE": self.output_divider - 1,
         }
 
-    def attach(self, m: Module, pad: Any, board_clock: Value, clock: Value, locked: Value) -> None:
-        m.submodules.clock = reference = io.Buffer(io.Direction.Input, pad)
-        m.d.comb += board_clock.eq(reference.i)
+    def attach(
+        self, m: Module, pad: Value, board_clock: Value, clock: Value, locked: Value
+    ) -> None:
+        m.d.comb += board_clock.eq(pad)
         feedback = Signal()
         cell: dict[str, Any] = {f"p_{name}": value for name, value in self.dividers().items()}
         cell |= {f"i_{pin}": 0 for pin in ("RST", "STDBY", "PHASESEL0", "PHASESEL1", "PLLWAKESYNC")}
@@ -61,6 +61,6 @@ class Ecp5Pll:
             a_ICP_CURRENT="12", a_LPF_RESISTOR="8", a_MFG_ENABLE_FILTEROPAMP="1",
             a_MFG_GMCREF_SEL="2",
             p_FEEDBK_PATH="CLKOP", p_CLKOP_ENABLE="ENABLED", p_CLKOS_ENABLE="ENABLED",
-            i_CLKI=reference.i, i_CLKFB=feedback, i_ENCLKOP=0, i_ENCLKOS=0,
+            i_CLKI=pad, i_CLKFB=feedback, i_ENCLKOP=0, i_ENCLKOS=0,
             o_CLKOP=feedback, o_CLKOS=clock, o_LOCK=locked, **cell,
         )  # fmt: skip

@@ -10,7 +10,7 @@ from amaranth.lib.memory import Memory
 
 from hw.cost import Cost
 from hw.families.portable import MUX_LUTS, Addition, Portable, Product, RamPorts, connect_writer
-from hw.pipeline import fields, widened
+from hw.pipeline import fields, pack, widened
 
 # The share of flip-flops that follow no LUT of their own, and so take a cell each.
 LONE_FLIP_FLOPS = 0.42
@@ -21,6 +21,7 @@ _HALVES = {
     "MODE_8x8": 1, "TOP_8x8_MULT_REG": 1, "BOT_8x8_MULT_REG": 1,
     "TOPOUTPUT_SELECT": 2, "BOTOUTPUT_SELECT": 2,
 }  # fmt: skip
+_WRITE_PINS = {"WCLK": 1, "WCLKE": 1, "WE": 1, "WADDR": 11, "MASK": 16, "WDATA": 16}
 _IDLE_PINS = "AHOLD", "BHOLD", "IRSTTOP", "IRSTBOT"
 
 
@@ -85,14 +86,39 @@ class Ice40(Portable):
                     m.d.comb += product.result.eq(result)
 
     def block_ram(self, m: Module, ports: RamPorts, depth: int, init: Sequence[int]) -> None:
-        """Yosys maps a clocked read port to blocks; the second register is in logic cells."""
+        """The second register is in logic cells."""
+        word = self._rom(m, ports, init) if init else self._ram(m, ports, depth)
+        with m.If(ports.read):
+            m.d.sync += ports.read_data.eq(word)
+
+    def _rom(self, m: Module, ports: RamPorts, words: Sequence[int]) -> Value:
+        """Yosys 0.71 loses bits of an inferred ROM that does not fill its blocks."""
+        if not (width := self.block_width(len(words))):
+            raise ValueError(f"a block RAM is at most 2048 words deep, not {len(words)}")
+        # Each of the 256 rows interleaves the bits of `pitch` words.
+        pitch, bits = 16 // width, list[Value]()
+        mode, address = pitch.bit_length() - 1, widened(ports.read_address, 11)
+        for low in range(0, len(ports.read_data), width):
+            rows, data = [0] * 256, Signal(16)
+            for place, word in enumerate(words):
+                own = [word >> low + bit & 1 for bit in range(width)]
+                rows[place % 256] |= pack(own, pitch) << place // 256
+            cell: dict[str, Any] = {
+                f"p_INIT_{n:X}": Const(pack(rows[16 * n : 16 * n + 16], 16), 256) for n in range(16)
+            }
+            cell |= {f"i_{pin}": Const(0, size) for pin, size in _WRITE_PINS.items()}
+            m.submodules += Instance(
+                "SB_RAM40_4K", p_READ_MODE=mode, p_WRITE_MODE=mode, i_RCLK=ClockSignal(),
+                i_RCLKE=ports.read, i_RE=Const(1), i_RADDR=address, o_RDATA=data, **cell,
+            )  # fmt: skip
+            bits += [data[bit * pitch + (pitch - 1) // 2] for bit in range(width)]
+        return Cat(*bits)
+
+    def _ram(self, m: Module, ports: RamPorts, depth: int) -> Value:
         attributes = {"ram_style": "block", "no_rw_check": "1"}
-        memory: Memory = Memory(
-            shape=len(ports.read_data), depth=depth, init=init, attrs=attributes
-        )
+        memory: Memory = Memory(shape=len(ports.read_data), depth=depth, init=[], attrs=attributes)
         m.submodules += memory
         connect_writer(m, memory, ports)
         reader = memory.read_port()
         m.d.comb += [reader.addr.eq(ports.read_address), reader.en.eq(ports.read)]
-        with m.If(ports.read):
-            m.d.sync += ports.read_data.eq(reader.data)
+        return reader.data

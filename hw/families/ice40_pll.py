@@ -46,10 +46,12 @@ class Ice40Pll:
             "FILTER_RANGE": filter_range,
         }  # fmt: skip
 
-    def attach(self, m: Module, pad: Any, board_clock: Value, clock: Value, locked: Value) -> None:
+    def attach(
+        self, m: Module, pad: Value, board_clock: Value, clock: Value, locked: Value
+    ) -> None:
         cell: dict[str, Any] = {f"p_{name}": value for name, value in self.dividers().items()}
         m.submodules.pll = Instance(
             "SB_PLL40_2_PAD", p_FEEDBACK_PATH="SIMPLE", p_PLLOUT_SELECT_PORTB="GENCLK",
-            i_PACKAGEPIN=pad.io, i_RESETB=1, i_BYPASS=0,
+            i_PACKAGEPIN=pad, i_RESETB=1, i_BYPASS=0,
             o_PLLOUTGLOBALA=board_clock, o_PLLOUTGLOBALB=clock, o_LOCK=locked, **cell,
         )  # fmt: skip

@@ -120,7 +120,7 @@ class Dsps:
 
     def weight(self, w: Value) -> Bits:
         """Fields cannot borrow from each other, so a packed weight is raised to be unsigned."""
-        return [*delay(self._m, _raised(w) if self._packing.packed else w)]
+        return [*delay(self._m, raised(w) if self._packing.packed else w)]
 
     def terms(self, sums: Sums, xs: Sequence[Input], rows: Sequence[Sequence[Bits]]) -> list[Terms]:
         """For each of `rows`, a filter's `weight`s. What they all share is built in `sums`."""
@@ -143,7 +143,7 @@ class Dsps:
         a, b, packed = self._spaced(inputs), self._spaced(weights), self._packing.packed
         result = Signal(len(a) + len(b))
         self._products.append(Product(result, a, b if packed else b.as_signed()))
-        return result if packed else _raised(result)
+        return result if packed else raised(result)
 
     def _spaced(self, words: Sequence[Bits]) -> Value:
         gap = Const(0, self._packing.pitch - len(words[0]))
@@ -153,6 +153,6 @@ class Dsps:
         self._family.multiply(self._m, self._products)
 
 
-def _raised(signed: Value) -> Value:
+def raised(signed: Value) -> Value:
     """By half its range."""
     return Cat(signed[:-1], ~signed[-1])

@@ -9,6 +9,11 @@ from hw.memory import BLOCK_LATENCY, Fabric
 from hw.pipeline import delay
 
 
+def not_negative(m: Module, difference: Value, width: int) -> Value:
+    """The comparator: the sign of a difference that fits `width` bits, a cycle later."""
+    return ~delay(m, difference.shift_right(width - 1)[0])
+
+
 class SignPlus(Requantizer):
     """Sign-plus tests `value >= lower` and sign-minus `value <= upper`.
 
@@ -42,7 +47,7 @@ class SignPlus(Requantizer):
         for edges in np.where(channels < 0, self._never, self.edges[channels].T):
             negated = (-edges % (1 << width)).tolist()
             rest = value + fabric.rom(m, negated, width, word, BLOCK_LATENCY).as_signed()
-            reached.append(~delay(m, rest.shift_right(width - 1)[0]))
+            reached.append(not_negative(m, rest, width))
         if self.bits == 1:
             return reached[0]
         return delay(m, Cat(reached[0] & ~reached[1], reached[1]))

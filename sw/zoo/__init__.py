@@ -1,10 +1,13 @@
 """The bundled recipes and trained models, and finding either by path or by name."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from sw.errors import InputError
 
 _HERE = Path(__file__).parent
+CATALOGUE = _HERE / "catalogue.json"
 
 
 def models() -> dict[str, Path]:
@@ -13,6 +16,16 @@ def models() -> dict[str, Path]:
 
 def recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_HERE.glob("recipes/*.yaml"))}
+
+
+def catalogue() -> dict[str, dict[str, Any]]:
+    """Each bundled model's `tag`, test `accuracy`, `data` and `boards`, by `bench.catalogue`."""
+    return json.loads(CATALOGUE.read_text("utf-8"))
+
+
+def describe_tag(tag: int) -> str:
+    names = [name for name, facts in catalogue().items() if facts["tag"] == f"{tag:08x}"]
+    return f"{names[0]} (tag {tag:08x})" if names else f"the one with the tag {tag:08x}"
 
 
 def find_model(name: str) -> Path:

@@ -1,11 +1,12 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from boards import BOARDS
-from gen import bitstream
+from gen import bitstream, synthesis
+from gen.boards import load_board
 from gen.build import build, files
 from gen.toolchains import TOOLCHAINS
 from hw.families import ecp5
@@ -17,7 +18,7 @@ from sw.model import Model, load_model
 from sw.operators import Add, Depthwise, GlobalPool, MaxPool, Multiply, TensorType, Xnor
 from tests.graphs import frames_for, random_requantization, tiny_classifier
 
-BOARD = BOARDS["ulx3s-25f"]
+BOARD = load_board("ulx3s-25f")
 MODEL = Model(tiny_classifier())
 FRAMES = frames_for(np.random.default_rng(0), MODEL.graph.input, 6)
 
@@ -28,6 +29,15 @@ def earlier_build(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def check_critical_path(report):
+    path = report["critical_path"]
+    assert path["ns"] == pytest.approx(1000 / report["fmax_mhz"], rel=0.02)
+    assert all(
+        path[end]["signal"].startswith(("core", "replay", "inward", "outward"))
+        for end in ("from", "to")
+    )
+
+
 def check_build(out, report):
     routed = json.loads((out / "nextpnr.json").read_text())
     assert json.loads((out / "report.json").read_text()) == report
@@ -36,6 +46,7 @@ def check_build(out, report):
     assert core["constraint"] == pytest.approx(report["clock_mhz"], rel=1e-3)
     assert core["achieved"] == report["fmax_mhz"] >= report["clock_mhz"]
     assert report["resources"]["lut"] == routed["utilization"]["TRELLIS_COMB"]["used"]
+    check_critical_path(report)
     assert report["resources"]["dsp"] == 0
     assert b"LFE5U-25F" in (out / report["bitstream"]).read_bytes()[:100]
 
@@ -46,12 +57,16 @@ def test_a_clock_that_cannot_be_met_is_lowered(tmp_path, monkeypatch):
     def watch_packing(name, arguments, folder, *rest):
         if name == "ecppack":
             configurations.append((folder / arguments[1]).read_text())
-        run_tool(name, arguments, folder, *rest)
+        return run_tool(name, arguments, folder, *rest)
 
     monkeypatch.setattr(bitstream, "run_tool", watch_packing)
     monkeypatch.setitem(TOOLCHAINS, "ecp5", replace(TOOLCHAINS["ecp5"], planned_mhz=390.0))
-    report = build(MODEL, BOARD, 1000, FRAMES, out)
+    report = build(MODEL, BOARD, 1000, FRAMES, out, netlist=True, name="<script>")
     check_build(out, report)
+    netlist = {"frames": 4, "cycles_per_frame": report["cycles_per_frame"]}
+    assert report["verified"]["netlist"] == netlist
+    page = (out / "report.html").read_text()
+    assert "&lt;script&gt; on ulx3s-25f" in page and not re.search("<script|src=|href=", page)
     assert 100 < report["clock_mhz"] < 390 and report["clock_mhz"] > 0.96 * report["fmax_mhz"]
     words = [
         line.split()[1:] for line in configurations[0].splitlines() if line.startswith("word:")
@@ -85,6 +100,22 @@ def test_a_planted_fault_fails_the_build_and_is_located(tmp_path, monkeypatch):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_fault_of_synthesis_fails_the_netlist_check(tmp_path, monkeypatch):
+    """Every carry column of the core loses its base."""
+    opened = synthesis.open_carry_chains
+
+    def miscompile(module):
+        opened(module)
+        for name, cell in module["cells"].items():
+            if cell["type"] == "CCU2C" and ".array." in name:
+                cell["connections"]["A0"] = ["0"]
+
+    monkeypatch.setattr(synthesis, "open_carry_chains", miscompile)
+    with pytest.raises(VerificationError, match="synthesis changed the design: at the pins, frame"):
+        build(MODEL, BOARD, 1000, FRAMES, tmp_path / "out", netlist=True)
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_core_that_hangs_fails_the_build(tmp_path, monkeypatch):
     monkeypatch.setattr(adder, "pulse", lambda m, value, cycles: value & 0)
     with pytest.raises(
@@ -107,6 +138,7 @@ def check_icebreaker_build(out, report):
     wanted = {"board_clock": 12, "core_clock": report["clock_mhz"]}
     assert clocks == pytest.approx(wanted, rel=1e-3)
     assert report["resources"]["lut"] == routed["utilization"]["ICESTORM_LC"]["used"]
+    check_critical_path(report)
     assert report["resources"]["dsp"] == 0
     assert b"\x7e\xaa\x99\x7e" in (out / report["bitstream"]).read_bytes()[:16]
 
@@ -119,7 +151,7 @@ def test_an_ice40_build_lowers_its_clock_and_replaces_an_ecp5_build(tmp_path, mo
     earlier_build(tmp_path)
     monkeypatch.setitem(TOOLCHAINS, "ice40", replace(TOOLCHAINS["ice40"], planned_mhz=200.0))
     frames = frames_for(rng, graph.input)
-    report = build(Model(graph), BOARDS["icebreaker"], 1000, frames, tmp_path)
+    report = build(Model(graph), load_board("icebreaker"), 1000, frames, tmp_path, netlist=True)
     check_icebreaker_build(tmp_path, report)
     assert 0.96 * report["fmax_mhz"] < report["clock_mhz"] < 200
     assert {path.name for path in tmp_path.glob("[!.]*")} == set(files(TOOLCHAINS["ice40"]))
@@ -129,7 +161,7 @@ def test_an_ice40_build_lowers_its_clock_and_replaces_an_ecp5_build(tmp_path, mo
 def test_the_tiny_binary_model_builds_for_the_icebreaker_within_its_estimates(tmp_path):
     model = load_model(zoo.find_model("bnn_gtsrb_tiny"))
     frames = frames_for(np.random.default_rng(0), model.graph.input)
-    report = build(model, BOARDS["icebreaker"], None, frames, tmp_path)
+    report = build(model, load_board("icebreaker"), None, frames, tmp_path, netlist=True)
     check_icebreaker_build(tmp_path, report)
     assert report["estimated"] == pytest.approx(report["resources"], rel=0.12)
 
@@ -145,7 +177,8 @@ def test_a_residual_block_builds_with_dsps_within_its_estimates(tmp_path, board,
     graph.append("point_norm", random_requantization(rng, graph, "rescale", 6))
     graph.append("add", Add(), "point_norm", INPUT)
     graph.append("scores", GlobalPool(mode="sum"))
-    report = build(Model(graph), BOARDS[board], fps, frames_for(rng, graph.input), tmp_path)
+    frames = frames_for(rng, graph.input)
+    report = build(Model(graph), load_board(board), fps, frames, tmp_path, netlist=True)
     estimated, used = report["estimated"], report["resources"]
     assert estimated["lut"] == pytest.approx(used["lut"], rel=0.1)
     assert used["ff"] <= estimated["ff"] <= 1.2 * used["ff"]  # Few channels share many constants.

@@ -21,7 +21,8 @@ def lutloom(*arguments, code=0):
 def test_list():
     listing = json.loads(lutloom("list", "--json"))
     assert "q_a2nn_4bit.yaml" in listing["models"]
-    assert listing["boards"] == ["ulx3s-25f", "ulx3s-45f", "ulx3s-85f", "icebreaker"]
+    assert len(listing["boards"]) == 9 and "icepi-zero" in listing["boards"]
+    assert "bnn_gtsrb_tiny.yaml: 96.6% on GTSRB\n    fits every board" in lutloom("list")
 
 
 def test_plan():
@@ -62,6 +63,7 @@ def test_run_on_the_simulator_takes_real_valued_tensors(tmp_path):
         (["--model", "sw/zoo/recipes/q_a2nn_4bit.yaml"], "is a recipe, not a model"),
         (["--model", "sw/zoo/models/q_a2nn_4bit/model.safetensors"], "not valid YAML"),
         (["--model", "q_a2nn_4bit", "--board", "ulx4"], "no board 'ulx4'"),
+        (["--model", "q_a2nn_4bit", "--board", "README.md"], "README.md is not valid YAML"),
         (["--model", "q_a2nn_4bit", "--fps", "0"], "--fps takes"),
         (["--model", "q_a2nn_4bit", "--fps", "1e7"], "cannot fit"),
         (["--model", "q_a2nn_4bit", "--data", "nowhere"], "no data folder"),

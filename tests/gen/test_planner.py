@@ -4,8 +4,8 @@ from amaranth import Fragment
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boards import BOARDS, ulx3s
-from gen.planner import FULLEST, make_plan
+from gen.boards import load_board
+from gen.planner import make_plan
 from hw.core import Core
 from sw import zoo
 from sw.errors import InputError
@@ -23,7 +23,7 @@ from tests.graphs import (
     random_requantization,
 )
 
-SMALL = BOARDS["ulx3s-25f"]
+SMALL = load_board("ulx3s-25f")
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +39,9 @@ def test_more_frames_take_more_logic_and_each_rate_is_reached(graph):
 
 
 def test_max_fits_each_board_and_larger_boards_are_faster(graph):
-    plans = [make_plan(graph, board, "max") for board in ulx3s.BOARDS]
+    plans = [make_plan(graph, load_board(f"ulx3s-{size}f"), "max") for size in (25, 45, 85)]
     for plan in plans:
-        assert max(plan.cost.lut, plan.cost.ff) <= FULLEST * plan.board.chip.luts
+        assert max(plan.cost.lut, plan.cost.ff) <= 0.85 * plan.board.chip.luts
         assert plan.cost.bram <= plan.board.chip.block_rams
     assert plans[0].cycles > plans[1].cycles > plans[2].cycles
 
@@ -64,7 +64,7 @@ def test_a_full_size_planenet_is_refused_before_any_tool_runs():
     network = build_plane_network(load_recipe(zoo.find_recipe("planenet_1_0")), 10)
     graph = export(network.eval(), (3, 224, 224)).graph
     with pytest.raises(InputError, match=r"cannot fit ulx3s-85f: .*block RAM"):
-        make_plan(graph, BOARDS["ulx3s-85f"])
+        make_plan(graph, load_board("ulx3s-85f"))
 
 
 @settings(max_examples=25)
@@ -97,6 +97,6 @@ def small_cnn(rng):
 
 def test_dsps_come_first_and_luts_multiply_once_they_run_out():
     graph = small_cnn(np.random.default_rng(0))
-    roomy, short = (make_plan(graph, BOARDS[name], 5000) for name in ("ulx3s-85f", "ulx3s-25f"))
+    roomy, short = (make_plan(graph, load_board(name), 5000) for name in ("ulx3s-85f", "ulx3s-25f"))
     assert roomy.cycles <= 30_000 and roomy.cost.dsp < 96 and roomy.cost.lut < 6000
     assert short.cycles <= 30_000 and 20 < short.cost.dsp <= 28 and short.cost.lut > 8000

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
-from boards import BOARDS
+from gen.boards import load_board
 from gen.lowering import lower
 from gen.planner import Plan, make_plan
 from gen.toolchains import toolchain_of
 from gen.verify import verify
+from hw.pe import adder
 from sw import zoo
+from sw.errors import VerificationError
 from sw.inputs import real_frames
 from sw.model import load_model
 from tests.graphs import (
@@ -17,9 +19,10 @@ from tests.graphs import (
     random_branching_graph,
     random_graph,
     random_stage,
+    tiny_classifier,
 )
 
-BOARD = BOARDS["ulx3s-25f"]
+BOARD = load_board("ulx3s-25f")
 
 
 @pytest.mark.parametrize(
@@ -29,7 +32,7 @@ BOARD = BOARDS["ulx3s-25f"]
     ("draw", "board"),
     [
         (random_graph, BOARD), (random_binary_graph, BOARD), (random_branching_graph, BOARD),
-        (random_branching_graph, BOARDS["icebreaker"]),
+        (random_branching_graph, load_board("icebreaker")),
     ],
     ids=["adder", "binary", "branching", "branching on an iCE40"],
 )  # fmt: skip
@@ -39,6 +42,18 @@ def test_random_graphs_at_random_foldings_equal_the_golden_model(draw, board, se
     plan = Plan(graph, board, blocks, [random_stage(rng, block, family) for block in blocks])
     result = verify(plan, frames_for(rng, graph.input, 40))
     assert (result.frames, result.cycles_per_frame) == (43, plan.cycles)
+
+
+def test_waves_show_a_frame_or_lead_up_to_a_fault(tmp_path, monkeypatch):
+    graph, waves = tiny_classifier(), tmp_path / "a trace.vcd"
+    plan, frames = make_plan(graph, BOARD, 1000), frames_for(np.random.default_rng(0), graph.input)
+    verify(plan, frames, waves=waves)
+    assert "$scope module stage0" in waves.read_text() and "o__payload" in waves.read_text()
+    waves.unlink()
+    monkeypatch.setattr(adder, "less", lambda a, b: a > b)
+    with pytest.raises(VerificationError, match="differs first"):
+        verify(plan, frames, waves=waves)
+    assert "$scope module stage0" in waves.read_text()
 
 
 def test_the_bundled_model_equals_the_golden_model_on_200_test_pictures(eurosat):

@@ -52,16 +52,17 @@ class Receiver(Component):
 
 
 class Transmitter(Component):
-    """Sends one byte in each ten bit times."""
+    """Sends one byte in each ten bit times. `bit_sent` ends each of its eight bits on `line`."""
 
     def __init__(self, cycles_per_bit: Fraction):
         self._cycles_per_bit = cycles_per_bit
-        super().__init__({"i": In(beats(8)), "line": Out(1, init=1)})
+        super().__init__({"i": In(beats(8)), "line": Out(1, init=1), "bit_sent": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m, left, waiting = Module(), Signal(range(11)), Signal(8)
         m.d.comb += self.i.ready.eq(left == 0)
         tick = _ticks(m, self._cycles_per_bit, left != 0, self._cycles_per_bit)
+        m.d.comb += self.bit_sent.eq(tick & (left != 10) & (left != 1))
         with m.If(self.i.valid & self.i.ready):
             m.d.sync += [self.line.eq(0), waiting.eq(self.i.payload), left.eq(10)]
         with m.Elif(tick):

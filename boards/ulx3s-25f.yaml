@@ -1,0 +1,4 @@
+# Radiona's ULX3S. The link is the FT231X on the US1 socket, at its highest rate.
+platform: ulx3s.ULX3S_25F_Platform
+baud: 3000000
+loader: {board: ulx3s}

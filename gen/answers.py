@@ -1,0 +1,74 @@
+"""What `run` and `selftest` tell of a frame: JSON keys, a line of text, and a picture."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from sw.files import replacing
+from sw.host import SelfTest
+from sw.model import Model
+from sw.scenes import View
+
+Answer = dict[str, Any]
+
+
+def _result(model: Model, output: np.ndarray) -> Answer:
+    """A map has a label and a name for each of its pixels, as lists of rows."""
+    labels = output.argmax(0) if model.graph.output.pixels > 1 else output.argmax()
+    return {
+        "label": labels.tolist(),
+        "name": _names(model)[labels, ...].tolist(),
+        "output": output.ravel().tolist(),
+        "scores": np.ldexp(output.ravel(), model.output_exponent).tolist(),
+    }
+
+
+def _names(model: Model) -> np.ndarray:
+    return np.array(model.classes or [*map(str, range(model.graph.output.channels))], object)
+
+
+def answer(model: Model, view: View, output: np.ndarray, top: int | None) -> Answer:
+    line = {"file": str(view.file), **({"box": view.box} if view.box else {})}
+    line |= _result(model, output)
+    if top:
+        best, names = np.argsort(-output.ravel(), kind="stable")[:top].tolist(), _names(model)
+        line["top"] = [{"label": n, "name": names[n], "score": line["scores"][n]} for n in best]
+    return line
+
+
+def timing_answer(model: Model, test: SelfTest) -> Answer:
+    return {
+        "fps": test.frames / test.seconds,
+        "cycles_per_frame": test.cycles / test.frames,
+        "clock_mhz": test.cycles / test.seconds / 1e6,
+        "frames": test.frames,
+        "kept_pixels": test.kept_pixels,
+        **_result(model, test.output),
+    }
+
+
+def as_text(line: Answer) -> str:
+    place = " [{},{},{},{}]".format(*line["box"]) if "box" in line else ""
+    if "top" in line:
+        said = ", ".join("{name} ({score:.4g})".format(**choice) for choice in line["top"])
+    elif isinstance(line["label"], list):
+        said = "".join(f"\n  {' '.join(map(str, row))}" for row in line["label"])
+    else:
+        said = line["name"]
+    return f"{line['file']}{place}: {said}"
+
+
+def save_view(model: Model, view: View, folder: Path, number: int) -> Path:
+    """The input's codes from black to white. A thermometer code shows as its level, and channels
+    that are not one grey or three colours stand side by side."""
+    tensor = model.graph.input
+    channels = model.picture_shape[0] if model.preprocess else tensor.channels
+    codes = tensor.codes(view.frame).reshape(channels, -1, tensor.height, tensor.width).mean(1)
+    pixels = np.rint(codes * 255 / tensor.top_code).astype(np.uint8)
+    picture = Image.fromarray(pixels.transpose(1, 2, 0) if channels == 3 else np.hstack([*pixels]))
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(path := folder / f"{view.file.stem[:100]}.{number}.input.png") as draft:
+        picture.save(draft, "PNG")
+    return path

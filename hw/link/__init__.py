@@ -1,0 +1,1 @@
+"""The board's end of the host link (docs/link.md), and the self-test behind it."""
