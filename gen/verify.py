@@ -68,7 +68,7 @@ def verify(
         log.info("Simulating %d frames against the golden model", len(frames))
         try:
             cycles, latency = steady_timing(
-                plan, lambda count: bench.run(frames[np.arange(count) % len(frames)]).frame_ends
+                plan, lambda count: bench.run(frames[np.arange(count) % len(frames)])
             )
             _run_the_rest(plan, bench, frames)
             bench.run(frames[:STALLED_FRAMES], stall=STALL)

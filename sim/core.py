@@ -23,14 +23,6 @@ class Probe:
     layout: Layout
 
 
-@dataclass(frozen=True)
-class Run:
-    """`frame_ends` are the cycles of each frame's last score, counted from the first input."""
-
-    outputs: np.ndarray
-    frame_ends: np.ndarray
-
-
 class Mismatch(VerificationError):
     """A run of `frames`, with that much `stall`, shows it again."""
 
@@ -65,10 +57,12 @@ class CoreBench:
     def run(
         self, frames: np.ndarray, stall: float = 0, seed: int = 1, first: int = 0,
         waves: Path | None = None,
-    ) -> Run:  # fmt: skip
-        """Raises `VerificationError` at any difference; messages number frames from `first`."""
-        folder, scores = self._simulator.folder, self._graph.output
-        expected = self._expected(frames)
+    ) -> np.ndarray:  # fmt: skip
+        """Returns the cycle of each frame's last score, counted from the first input.
+
+        Raises `Mismatch` at any difference; messages number frames from `first`.
+        """
+        folder, expected = self._simulator.folder, self._expected(frames)
         np.savez(folder / "expected.npz", *expected)
         rows = self._source.pack(frames)[:, ::-1]
         (folder / "stimulus.hex").write_text(rows.tobytes().hex("\n", rows.shape[1]) + "\n")
@@ -84,10 +78,8 @@ class CoreBench:
         verdict = json.loads((folder / "verdict.json").read_text())
         if not passed:
             raise Mismatch(*self._describe(verdict["faults"], expected, first), frames, stall)
-        codes = self._probes[-1].layout.unpack(np.load(folder / "output.npy")) % (1 << scores.bits)
-        outputs = scores.values(codes.reshape(len(frames), scores.height, scores.width, -1))
         ends = np.reshape(verdict["output_cycles"], (len(frames), -1))[:, -1]
-        return Run(outputs.transpose(0, 3, 1, 2), ends - verdict["first_input_cycle"][0])
+        return ends - verdict["first_input_cycle"][0]
 
     def _expected(self, frames: np.ndarray) -> list[np.ndarray]:
         batches = []

@@ -55,7 +55,7 @@ class Simulator:
     ):  # fmt: skip
         self.folder, self._top, self._runner = folder, top, get_runner("verilator")
         self._runner.log.setLevel(logging.CRITICAL)
-        flags = [*_FLAGS, *["--trace-depth", "4"] * traced]
+        flags = [*_FLAGS, *["--trace-depth", "3", "--no-trace-params"] * traced]
         # lutloom and cocotb may be installed under a path with spaces, so links lead to them.
         (links := folder / "links").mkdir()
         shared = {name: _linked(getattr(config, name), links) for name in ("share_dir", "libs_dir")}

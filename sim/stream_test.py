@@ -35,7 +35,6 @@ async def every_beat_is_the_expected_one(bench: Any) -> None:
         "output_cycles": cycles[streams == output].tolist(),
         "first_input_cycle": cycles[streams == taken][:1].tolist(),
     }))  # fmt: skip
-    np.save("output.npy", words[streams == output])
     assert not any(faults)
 
 

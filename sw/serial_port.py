@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import product
 
 import serial
 
@@ -53,14 +54,14 @@ class SerialPort:
 
     def find_board(self, bauds: Sequence[int], seconds: float = 2 * TIMEOUT_SECONDS) -> Identity:
         """Leaves the port at the first of `bauds` that gets an answer."""
-        # A board that was left in the middle of a frame misses the first round.
-        for baud in [*bauds] * 2:
+        # A board that is still busy with an earlier host's frames misses the quick first round.
+        for wait, baud in product((2 * TIMEOUT_SECONDS, seconds), bauds):
             try:
                 self._serial.baudrate = baud
             except (OSError, ValueError):
                 continue
             with suppress(LineFault):
-                return Line(self, seconds, _STALE_BYTES).identity
+                return Line(self, wait, _STALE_BYTES).identity
         raise ToolError(
             f"no board answers on {self._serial.name} at {' or '.join(f'{n:,}' for n in bauds)}"
             " baud: load its bitstream with `lutloom flash`, check the port with `lutloom doctor`,"
