@@ -33,6 +33,8 @@ LOWERINGS = 3
 # nextpnr rounds periods, so its constraint can be a little above the PLL's clock.
 CLOCK_MARGIN = 1.001
 PLACER = "--placer-heap-timingweight 25"
+# Of its two names, core_clock and core_clk, synthesis may keep either.
+_CORE_CLOCK = "core_cl"
 _ENDS = "from", "to"
 
 log = logging.getLogger(__name__)
@@ -127,7 +129,7 @@ def make_bitstream(
     )
     (folder / f"{seed}.json").replace(folder / "nextpnr.json")
     (folder / f"{seed}.log").replace(folder / "nextpnr.log")
-    paths = (p for p in report["critical_paths"] if all("core_clock" in p[end] for end in _ENDS))
+    paths = (p for p in report["critical_paths"] if all(_CORE_CLOCK in p[end] for end in _ENDS))
     path = named_path(next(paths)["path"], netlist, [block.title for block in plan.blocks])
     return Routed(pll.mhz, fmax, toolchain.used(report, netlist), path, checked)
 
@@ -166,4 +168,4 @@ def _route(plan: Plan, folder: Path, seed: int) -> float:
             raise RoutingError(str(error)) from None
         raise
     clocks = json.loads((folder / f"{seed}.json").read_text())["fmax"]
-    return next(clock["achieved"] for net, clock in clocks.items() if "core_clock" in net)
+    return next(clock["achieved"] for net, clock in clocks.items() if _CORE_CLOCK in net)

@@ -134,9 +134,8 @@ def test_someone_elses_files_are_not_overwritten(tmp_path):
 def check_icebreaker_build(out, report):
     routed = json.loads((out / "nextpnr.json").read_text())
     assert all(clock["achieved"] >= clock["constraint"] for clock in routed["fmax"].values())
-    clocks = {name: clock["constraint"] for name, clock in routed["fmax"].items()}
-    wanted = {"board_clock": 12, "core_clock": report["clock_mhz"]}
-    assert clocks == pytest.approx(wanted, rel=1e-3)
+    clocks = sorted(clock["constraint"] for clock in routed["fmax"].values())
+    assert clocks == pytest.approx([12, report["clock_mhz"]], rel=1e-3)
     assert report["resources"]["lut"] == routed["utilization"]["ICESTORM_LC"]["used"]
     check_critical_path(report)
     assert report["resources"]["dsp"] == 0
