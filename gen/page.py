@@ -35,7 +35,7 @@ def render_page(report: Report) -> str:
     stages, arrows = report["stages"], _arrows(report["streams"])
     slowest = max(stage["cycles"] for stage in stages)
     # A stream that changes its width can be slower than any stage.
-    held_by_stream = slowest < report["estimated_cycles_per_frame"]
+    held_by_stream = slowest < max(stream["cycles"] for stream in report["streams"])
     bottlenecks = [n for n, s in enumerate(stages) if s["cycles"] == slowest and not held_by_stream]
     spine = MARGIN + LANE * (1 + max(arrow.lane for arrow in arrows))
     return render(
