@@ -44,7 +44,10 @@ class Loader:
 
 @dataclass(frozen=True)
 class Board:
-    """`rx` is the pin on which the chip receives. An iCE40 has no `speed` grade."""
+    """`rx` is the pin on which the chip receives. An iCE40 has no `speed` grade.
+
+    A board with an SDRAM and a flash has `memory_pins`: each top-level port with its pin.
+    """
 
     name: str
     chip: Chip
@@ -56,6 +59,7 @@ class Board:
     tx: str
     baud: int
     loader: Loader
+    memory_pins: tuple[tuple[str, str], ...] = ()
 
     @property
     def clock_mhz(self) -> float:

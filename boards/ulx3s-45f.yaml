@@ -2,3 +2,4 @@
 platform: ulx3s.ULX3S_45F_Platform
 baud: 3000000
 loader: {board: ulx3s}
+sdram: true

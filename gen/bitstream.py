@@ -17,7 +17,7 @@ from amaranth.back.rtlil import convert
 from boards.board import Board
 from gen.chip import TOP_FILE, NetlistCheck, check_netlist, write_top
 from gen.critical_path import named_path
-from gen.planner import Plan
+from gen.plan import Plan
 from gen.synthesis import netlist_sources, synthesise
 from gen.toolchains import Toolchain, toolchain_of
 from gen.tools import run_tool, stop_tools, write_verilog
@@ -35,6 +35,10 @@ CLOCK_MARGIN = 1.001
 PLACER = "--placer-heap-timingweight 25"
 # Of its two names, core_clock and core_clk, synthesis may keep either.
 _CORE_CLOCK = "core_cl"
+_MEMORY_PIN = """\
+LOCATE COMP "{0}" SITE "{1}";
+IOBUF PORT "{0}" IO_TYPE=LVCMOS33 DRIVE=4 SLEWRATE=FAST;
+"""
 _ENDS = "from", "to"
 
 log = logging.getLogger(__name__)
@@ -95,7 +99,7 @@ def make_bitstream(
     toolchain = toolchain_of(plan.board)
     pll = toolchain.pll(plan.board.clock_mhz, mhz)
     write_top(model, plan, pll, folder)
-    _write_constraints(plan.board, folder)
+    _write_constraints(plan.board, folder, memories=plan.core.loop is not None)
     log.info("Synthesising")
     netlist = synthesise(folder, [TOP_FILE, CORE_FILE], "top", toolchain)
     log.info("Placing and routing")
@@ -137,9 +141,8 @@ def make_bitstream(
 def _retune(netlist: Path, pll: Pll) -> None:
     """Changes the PLL's dividers and nothing else, so that the same seed routes the same way."""
     design = json.loads(netlist.read_text())
-    for cell in design["modules"]["top"]["cells"].values():
-        if cell["parameters"].keys() >= pll.dividers().keys():
-            cell["parameters"] |= {name: f"{value:032b}" for name, value in pll.dividers().items()}
+    parameters = design["modules"]["top"]["cells"]["pll"]["parameters"]
+    parameters |= {name: f"{value:032b}" for name, value in pll.dividers().items()}
     netlist.write_text(json.dumps(design))
 
 
@@ -153,9 +156,11 @@ def _run_nextpnr(board: Board, folder: Path, seed: int, seconds: float | None) -
     run_tool(toolchain.nextpnr, arguments.split(), folder, seconds)
 
 
-def _write_constraints(board: Board, folder: Path) -> None:
+def _write_constraints(board: Board, folder: Path, memories: bool = False) -> None:
     toolchain = toolchain_of(board)
-    (folder / toolchain.constraints).write_text(toolchain.constraint_lines.format(board=board))
+    lines = [toolchain.constraint_lines.format(board=board)]
+    lines += [_MEMORY_PIN.format(*pin) for pin in board.memory_pins * memories]
+    (folder / toolchain.constraints).write_text("".join(lines))
 
 
 def _route(plan: Plan, folder: Path, seed: int) -> float:

@@ -11,12 +11,14 @@ import numpy as np
 from boards.board import Board
 from gen import bitstream
 from gen.boards import is_bundled
-from gen.folders import REPORT_FILE, check_folder, publish
+from gen.folders import REPORT_FILE, WEIGHTS_FILE, check_folder, publish
 from gen.page import render_page
 from gen.planner import Rate, make_plan
 from gen.report import Report, make_report, summary
+from gen.sdram import weight_file
 from gen.toolchains import TOOLCHAINS, Toolchain, toolchain_of
 from gen.verify import verify, write_core
+from hw.sdram.port import SLOWEST_CORE_MHZ
 from sw.errors import ToolError
 from sw.model import Model
 
@@ -33,7 +35,9 @@ def files(toolchain: Toolchain) -> list[str]:
     return [*bitstream.files(toolchain), SUMMARY_FILE, PAGE_FILE, REPORT_FILE]
 
 
-_EVERY_FILE = sorted({name for toolchain in TOOLCHAINS.values() for name in files(toolchain)})
+_EVERY_FILE = sorted(
+    {name for toolchain in TOOLCHAINS.values() for name in files(toolchain)} | {WEIGHTS_FILE}
+)
 
 
 def build(
@@ -48,7 +52,7 @@ def build(
     check_folder(out, _EVERY_FILE)
     if not is_bundled(board):
         bitstream.check_pins(board)
-    started, mhz, fill, problem = time.monotonic(), toolchain.planned_mhz, toolchain.fullest, ""
+    started, mhz, fill, problem = time.monotonic(), None, toolchain.fullest, ""
     for attempt in range(ATTEMPTS):
         plan = make_plan(model.graph, board, fps, mhz=mhz, fill=fill)
         with TemporaryDirectory(prefix="lutloom-") as scratch:
@@ -61,7 +65,13 @@ def build(
                 toolchain.fastest_mhz if fps == "max" else max(toolchain.planned_mhz, 1.03 * needed)
             )
             target = min(target, toolchain.dsp_mhz) if plan.cost.dsp else target
-            count = SEEDS_FOR_MAX if fps == "max" and plan.cost.lut <= MOST_LUTS_FOR_SEEDS else 1
+            # A loop waits on its SDRAM, and was timed at this ratio of the two clocks.
+            target = plan.mhz if plan.core.loop else target
+            count = (
+                SEEDS_FOR_MAX
+                if target > plan.mhz and fps == "max" and plan.cost.lut <= MOST_LUTS_FOR_SEEDS
+                else 1
+            )
             seeds = [attempt * SEEDS_FOR_MAX + n + 1 for n in range(count)]
             try:
                 routed = bitstream.make_bitstream(model, plan, folder, target, seeds, few)
@@ -69,6 +79,8 @@ def build(
                 problem, fill = str(error), 0.9 * fill
                 log.warning("%s\nTrying again with at most %.0f%% of the chip", problem, 100 * fill)
                 continue
+            if plan.core.loop and routed.clock_mhz < SLOWEST_CORE_MHZ:
+                raise ToolError(f"{routed.clock_mhz:.0f} MHz is too slow to keep up with the SDRAM")
             report = make_report(model, plan, verification, routed)
             if routed.clock_mhz < needed:
                 problem = f"the routed design gives only {report['fps']:,.0f} frames/s"
@@ -83,6 +95,10 @@ def build(
             (folder / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", "utf-8")
             (folder / SUMMARY_FILE).write_text(summary(report), "utf-8")
             (folder / PAGE_FILE).write_text(render_page(report), "utf-8")
-            publish(folder, out, files(toolchain), _EVERY_FILE)
+            if plan.core.loop:
+                (folder / WEIGHTS_FILE).write_bytes(weight_file(plan))
+            publish(
+                folder, out, files(toolchain) + [WEIGHTS_FILE] * bool(plan.core.loop), _EVERY_FILE
+            )
             return report
     raise ToolError(f"no bitstream after {ATTEMPTS} attempts: {problem}")

@@ -11,12 +11,13 @@ import numpy as np
 from amaranth.back.rtlil import convert
 
 from gen.link import link_spec
-from gen.planner import Plan
+from gen.plan import Plan
+from gen.sdram import FLASH_OFFSET, memory_contents, memory_spec, weight_file
 from gen.toolchains import toolchain_of
 from gen.tools import write_verilog
 from gen.verify import write_core
 from hw.top import Pll, Top
-from sim.pins import PinBench, Speeds
+from sim.pins import Memories, PinBench, Speeds
 from sw import golden
 from sw.errors import VerificationError
 from sw.host import SelfTest
@@ -29,8 +30,8 @@ CROSSING_CYCLES = 8
 log = logging.getLogger(__name__)
 
 
-def write_top(model: Model, plan: Plan, pll: Pll, folder: Path) -> Path:
-    top = Top(link_spec(model, plan), pll)
+def write_top(model: Model, plan: Plan, pll: Pll, folder: Path, preloaded: bool = False) -> Path:
+    top = Top(link_spec(model, plan), pll, memory_spec(plan, preloaded))
     write_verilog(convert(top, "top", emit_src=False), folder / TOP_FILE)
     return folder / TOP_FILE
 
@@ -38,12 +39,24 @@ def write_top(model: Model, plan: Plan, pll: Pll, folder: Path) -> Path:
 class SimulatedBoard(PinBench):
     """Every answer is also checked against the golden model."""
 
-    def __init__(self, folder: Path, sources: Sequence[Path], model: Model, plan: Plan, mhz: float):
+    def __init__(
+        self,
+        folder: Path,
+        sources: Sequence[Path],
+        model: Model,
+        plan: Plan,
+        mhz: float,
+        preloaded: bool = False,
+    ):
         replay, board, self._graph = plan.replay, plan.board, model.graph
         beats = max(replay.pixels * replay.inlet.words, replay.score_pixels * replay.scores.words)
         seconds = max(plan.cycles, CROSSING_CYCLES * beats, 100) / mhz / 1e6
         speeds = Speeds(board.clock_hz, board.baud, seconds, 2 * len(plan.stages) + 2)
-        super().__init__(folder, sources, model, speeds)
+        memories = None
+        if plan.core.loop:
+            contents = (memory_contents(plan), b"") if preloaded else (b"", weight_file(plan))
+            memories = Memories(*contents, FLASH_OFFSET)
+        super().__init__(folder, sources, model, speeds, memories)
 
     def classify(self, frames: np.ndarray) -> np.ndarray:
         golden.check(self._graph, frames, outputs := super().classify(frames), "at the pins")
@@ -56,14 +69,13 @@ class SimulatedBoard(PinBench):
 
 
 @contextmanager
-def simulated_board(model: Model, plan: Plan) -> Iterator[SimulatedBoard]:
-    """The plan's Verilog, at the planned clock."""
-    toolchain = toolchain_of(plan.board)
-    pll = toolchain.pll(plan.board.clock_mhz, toolchain.planned_mhz)
+def simulated_board(model: Model, plan: Plan, preloaded: bool = True) -> Iterator[SimulatedBoard]:
+    """The plan's Verilog, at the planned clock. An SDRAM is `preloaded`, or filled from flash."""
+    pll = toolchain_of(plan.board).pll(plan.board.clock_mhz, plan.mhz)
     with TemporaryDirectory(prefix="lutloom-") as name:
         log.info("Compiling the simulator")
-        sources = [write_top(model, plan, pll, Path(name)), write_core(plan, Path(name))]
-        yield SimulatedBoard(Path(name), sources, model, plan, pll.mhz)
+        sources = [write_top(model, plan, pll, Path(name), preloaded), write_core(plan, Path(name))]
+        yield SimulatedBoard(Path(name), sources, model, plan, pll.mhz, preloaded)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from amaranth.back.rtlil import convert
 from boards import DEFAULT_BOARD
 from gen.boards import load_board
 from gen.folders import check_unedited, publish_editable
-from gen.lowering import joined
-from gen.planner import Plan, Rate, make_plan
+from gen.lowering import joined, lower
+from gen.plan import Plan
+from gen.planner import Rate, make_plan
 from gen.report import Report, make_report
 from gen.templating import render
 from gen.toolchains import PORTABLE, family_named, toolchain_of
@@ -42,12 +43,15 @@ def accelerator(
 
 def _accelerator(plan: Plan, portable: bool) -> Accelerator:
     spec, scores = plan.core, plan.graph.output
+    if spec.loop:
+        raise InputError("the model needs an SDRAM, which only `build` can give it; shrink it")
     if portable:
+        blocks = lower(plan.graph)
         stages = [
             block.stage(stage.folding, replace(stage.fabric, family=family_named(PORTABLE)))
-            for block, stage in zip(plan.blocks, plan.stages, strict=True)
+            for block, stage in zip(blocks, plan.stages, strict=True)
         ]
-        spec = joined(plan.blocks, stages)
+        spec = joined(blocks, stages)
     return Accelerator(spec, range(scores.low, scores.high + 1, scores.step))
 
 

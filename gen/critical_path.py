@@ -11,6 +11,10 @@ _PARTS = {
     "repack": "the width converter into {}",
 }  # fmt: skip
 _OTHERS = {"argmax": "the arg-max", "inlet": "the core's input", "fork": "a fork"}
+_AROUND = {
+    "replay": "the self-test", "inward": "the link", "outward": "the link",
+    "memory": "the SDRAM's port",
+}  # fmt: skip
 _SEARCHED_CELLS = 200
 
 
@@ -76,7 +80,7 @@ def _place(signal: str, titles: Sequence[str]) -> dict[str, Any]:
     found = re.fullmatch(r"([a-z_]+?)(\d+)?(_\d+)?", path[0]) if len(path) > 1 else None
     kind, stage = (found[1], found[2] and int(found[2])) if found else ("", None)
     if top != "core":
-        part = "the self-test" if top in ("replay", "inward", "outward") else "unnamed logic"
+        part = _AROUND.get(top, "unnamed logic")
     elif kind in _PARTS:
         part = _PARTS[kind].format([*titles, _OTHERS["argmax"]][stage or 0])
         part += f": {path[1]}" if kind == "stage" and len(path) > 2 and "$" not in path[1] else ""

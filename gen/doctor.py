@@ -87,4 +87,5 @@ def _held(name: str, board: Board | None) -> str:
         identity = port.find_board(bauds_of(board))
         return (
             f"it answers at {port.baud:,} baud, and its model is {zoo.describe_tag(identity.tag)}"
+            + "; it still needs its weights" * (not identity.loaded)
         )

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal
 
@@ -13,9 +14,12 @@ import psutil
 import pydantic
 
 from gen.boards import LoaderKeys
+from gen.folders import REPORT_FILE, WEIGHTS_FILE
 from gen.toolchains import TOOLCHAINS
 from sw.errors import InputError, ToolError
 from sw.files import validate
+from sw.host import load_weights
+from sw.serial_port import LONGEST_HELLO_SECONDS, SerialPort
 
 PROGRAM = "openFPGALoader"
 INSTALL_ADVICE = (
@@ -27,6 +31,7 @@ USB_ADVICE = (
     " done so), run `sudo usermod -aG plugdev $USER`, log in again and replug the board"
 )
 PATIENCE_SECONDS = 600
+FLASH_BYTES, SECTOR_BYTES = 16 << 20, 64 << 10
 # What openFPGALoader and libftdi print, and what the user can do. The first match counts.
 _CAUSES = {
     r"mismatch between target's idcode": (
@@ -54,19 +59,34 @@ _CAUSES = {
 log = logging.getLogger(__name__)
 
 
+class _Weights(pydantic.BaseModel):
+    flash_offset: int = pydantic.Field(ge=0)
+
+
+class _Link(pydantic.BaseModel):
+    baud: int = pydantic.Field(gt=0)
+
+
 class _Build(pydantic.BaseModel):
     generator: Literal["lutloom"]
     board: str
     bitstream: Literal["top.bit", "top.bin"]
     loader: LoaderKeys | None = None
+    link: _Link | None = None
+    memory: _Weights | None = None
 
 
 def program() -> str | None:
     return shutil.which(os.environ.get(PROGRAM.upper(), PROGRAM))
 
 
-def flash(folder: Path, memory: str | None = None, cable: str | None = None) -> dict[str, str]:
-    """`memory` is "ram" or "flash". Returns the `board`, the `bitstream` and the `memory` used."""
+def flash(
+    folder: Path, memory: str | None = None, cable: str | None = None, port: str | None = None
+) -> dict[str, str]:
+    """`memory` is "ram" or "flash". Returns the `board`, the `bitstream` and the `memory` used.
+
+    A design with an SDRAM gets its weights in flash too, or after a load to RAM through `port`.
+    """
     build, folder = _read_build(folder), folder if folder.is_dir() else folder.parent
     if build.loader is None:
         raise InputError(f"{folder} has an earlier version's link to the host; build it again")
@@ -76,19 +96,55 @@ def flash(folder: Path, memory: str | None = None, cable: str | None = None) -> 
     if memory == "ram" and not has_ram:
         raise InputError(f"the {build.board} is loaded only through its flash; leave out --to")
     memory = memory or ("ram" if has_ram else "flash")
-    log.info("Loading the %s's %s", build.board, "RAM" if memory == "ram" else "flash")
-    if build.loader.drive and not cable:
-        _copy_to_drive(bitstream, build.loader.drive, build.board)
-    else:
-        options = _selection(build.loader, cable, build.board)
-        options += ["--write-sram"] if memory == "ram" else ["--write-flash", "--verify"]
-        _run([*options, str(bitstream.resolve())], build.board)
+    with ExitStack() as stack:
+        # Whatever can be wrong with the weights or the port shows before the board is touched.
+        weights = (folder / WEIGHTS_FILE).read_bytes() if build.memory else b""
+        if weights and memory == "ram" and not port:
+            raise InputError(
+                "this design needs its weights too: give --on PORT to send them over the link,"
+                " or --to flash to store both"
+            )
+        serial = (
+            stack.enter_context(closing(SerialPort(port)))
+            if weights and port and memory == "ram"
+            else None
+        )
+        _load(build, build.loader, bitstream, memory, cable)
+        if serial and build.link:
+            log.info("Sending the weights, for about %.0f s", 10 * len(weights) / build.link.baud)
+            serial.find_board([build.link.baud], LONGEST_HELLO_SECONDS)
+            load_weights(serial, weights)
     return {"board": build.board, "bitstream": str(bitstream), "memory": memory}
+
+
+def _load(
+    build: _Build, loader: LoaderKeys, bitstream: Path, memory: str, cable: str | None
+) -> None:
+    files = {0: bitstream}
+    if memory == "flash" and build.memory:  # First, so that the new design finds them as it starts.
+        files = {build.memory.flash_offset: bitstream.with_name(WEIGHTS_FILE)} | files
+    ranges = [(offset, offset + path.stat().st_size) for offset, path in files.items()]
+    if memory == "ram":
+        log.info("Loading the %s's RAM", build.board)
+    elif ranges[0][1] > FLASH_BYTES:
+        raise InputError(f"the weights end past the flash's {FLASH_BYTES >> 20} MiB; use --to ram")
+    else:
+        spans = (
+            f"{start:#08x} to {(end - 1) | SECTOR_BYTES - 1:#08x}" for start, end in sorted(ranges)
+        )
+        log.info("Overwriting the %s's flash from %s", build.board, " and from ".join(spans))
+    if loader.drive and not cable:
+        _copy_to_drive(bitstream, loader.drive, build.board)
+        return
+    options = _selection(loader, cable, build.board)
+    options += ["--write-sram"] if memory == "ram" else ["--write-flash", "--verify"]
+    for offset, path in files.items():
+        _run([*options, *[f"--offset={offset}"] * bool(offset), str(path.resolve())], build.board)
 
 
 def _read_build(path: Path) -> _Build:
     """`path` is a build's folder, or a file in it."""
-    report = (path.parent if path.is_file() else path) / "report.json"
+    report = (path.parent if path.is_file() else path) / REPORT_FILE
     if not report.is_file():
         raise InputError(f"{path} is not a folder that `build` wrote: it has no {report.name}")
     try:

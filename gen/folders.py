@@ -13,7 +13,7 @@ from sw.errors import InputError
 from sw.files import replacing
 
 GENERATOR = "lutloom"
-REPORT_FILE = "report.json"
+REPORT_FILE, WEIGHTS_FILE = "report.json", "weights.bin"
 _DIGESTS = ".digests"
 
 

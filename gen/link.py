@@ -1,16 +1,18 @@
 """Shapes the link and the self-test for a plan, from the protocol's numbers."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 
-from gen.planner import Plan
+from gen.plan import Plan
 from hw.link.spec import LinkSpec, Vocabulary
 from sw import protocol as p
 from sw.model import Model
 from sw.operators import TensorType
 
 VOCABULARY = Vocabulary(
-    hello=p.HELLO, frame=p.FRAME, test=p.TEST, result=p.RESULT, timed=p.TIMED, error=p.ERROR,
+    hello=p.HELLO, frame=p.FRAME, test=p.TEST, weights=p.WEIGHTS,
+    result=p.RESULT, timed=p.TIMED, error=p.ERROR,
     credit=p.CREDIT, credit_bits=p.CREDIT_BITS, credits=p.CREDITS_IN_WINDOW,
     count_septets=p.COUNT_SEPTETS,
 )  # fmt: skip
@@ -46,4 +48,5 @@ def link_spec(model: Model, plan: Plan) -> LinkSpec:
     return LinkSpec(
         plan.replay, VOCABULARY, own.message(), own.tag, own.window,
         Fraction(board.clock_hz, board.baud), int(math.log2(p.TIMEOUT_SECONDS * board.clock_hz)),
+        replace(own, loaded=False).message() if plan.core.loop else b"",
     )  # fmt: skip

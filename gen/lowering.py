@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from gen.layers import Layer, lower_layer
 from gen.requantization import Requantizing, as_codes, lower_requantization
-from hw.core import CoreSpec
+from hw.core import CoreSpec, Member
 from hw.elementwise import ElementwiseSpec
 from hw.epilogue.base import Requantizer
 from hw.families.portable import Portable
@@ -130,7 +131,12 @@ def _block(graph: Graph, nodes: list[Node], multiplies: bool) -> Block:
     return Block(nodes, sources, sums, graph.types[nodes[-1].name], layer, multiplies)
 
 
-def joined(blocks: Sequence[Block], stages: Sequence[StageSpec]) -> CoreSpec:
+class HasNodes(Protocol):
+    @property
+    def nodes(self) -> list[Node]: ...
+
+
+def joined(blocks: Sequence[HasNodes], stages: Sequence[Member]) -> CoreSpec:
     """The core that has one of `stages` for each block."""
     streams = {INPUT: 0} | {block.nodes[-1].name: n for n, block in enumerate(blocks, 1)}
     return CoreSpec(stages, [[streams[name] for name in b.nodes[0].inputs] for b in blocks])

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sw.model import Model
 
 SEEDED_FRAMES = 8
+MOST_OPERATIONS_FOR_MANY_FRAMES = 1e9
 MOST_FRAMES = 100_000
 
 
@@ -109,6 +110,8 @@ def frames_to_verify(model: "Model", data: Path | None, count: int | None) -> "n
     from sim.frames import extreme_frames, seeded_frames
     from sw.inputs import real_frames
 
+    if count is None and model.graph.operations_per_frame > MOST_OPERATIONS_FOR_MANY_FRAMES:
+        count = 2
     tensor, usual = model.graph.input, count or SEEDED_FRAMES
     frames = real_frames(model, data, usual) if data else seeded_frames(tensor, usual)
     if data and count:

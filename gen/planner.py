@@ -1,8 +1,8 @@
 """Chooses each stage's folding and memories from the cost model, without building anything."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -10,14 +10,14 @@ from scipy.optimize import LinearConstraint, milp
 
 from boards.board import Board
 from gen.foldings import stages_within
-from gen.lowering import Block, joined, lower
+from gen.loops import loops_for
+from gen.lowering import Block, lower
+from gen.passes import Stretch, with_stretch
+from gen.plan import Plan
 from gen.toolchains import toolchain_of
-from hw.core import CoreSpec
+from hw.core import Member
 from hw.cost import Cost
-from hw.link.replay import ReplaySpec
 from hw.link.spec import link_cost
-from hw.memory import Fabric
-from hw.stage import StageSpec
 from sw.errors import InputError
 from sw.graph import Graph
 from sw.protocol import window_bytes
@@ -28,68 +28,9 @@ Rate = float | Literal["max"] | None
 FULLEST_CHIP_LUTS, EMPTYING = 24_288, 0.25
 # Without a rate, a design may spend this much on speed, which keeps its build to minutes.
 DEFAULT_EXTRA_LUTS = 2500
-FEWEST_KEPT_BEATS, FEWEST_TIMED_CYCLES = 16, 1 << 16
 _RESOURCES = {"lut": "LUTs", "ff": "flip-flops", "bram": "block RAMs", "dsp": "DSPs"}
 # In LUTs. They only keep a small design from taking a whole block or DSP to save a few.
 _PRICES = np.array([1, 0, 40, 20])
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One stage for each block."""
-
-    graph: Graph
-    board: Board
-    blocks: list[Block]
-    stages: list[StageSpec]
-
-    @cached_property
-    def core(self) -> CoreSpec:
-        return joined(self.blocks, self.stages)
-
-    @property
-    def cycles(self) -> int:
-        return self.core.cycles
-
-    @cached_property
-    def replay(self) -> ReplaySpec:
-        """The self-test keeps as much of a frame as fits into the block RAM that is left."""
-        least = self._smallest_replay
-        spare = max(0, self.board.chip.block_rams - self.needed.bram) + least.cost.bram
-        larger = (replace(least, kept_pixels=n) for n in _divisors(least.pixels)[::-1])
-        return next(
-            (r for r in larger if r.cost.lut < math.inf and 0 < r.cost.bram <= spare), least
-        )
-
-    @cached_property
-    def _smallest_replay(self) -> ReplaySpec:
-        core, source, scores = self.core, self.graph.input, self.graph.output
-        kept = [n for n in _divisors(source.pixels) if n * core.inlet.words <= FEWEST_KEPT_BEATS]
-        # A short branch starts ahead of a long one, and flatters the rate until it is caught up.
-        timed = max(24 if core.branches else 4, math.ceil(FEWEST_TIMED_CYCLES / core.cycles))
-        return ReplaySpec(
-            core.inlet, source.pixels, replace(core.stages[-1].output, lanes=1), scores.pixels,
-            core.cycles, max(kept, default=1), timed, Fabric(toolchain_of(self.board).family),
-        )  # fmt: skip
-
-    @cached_property
-    def needed(self) -> Cost:
-        """With the smallest self-test."""
-        return self._cost_with(self._smallest_replay)
-
-    @property
-    def cost(self) -> Cost:
-        return self._cost_with(self.replay)
-
-    def _cost_with(self, replay: ReplaySpec) -> Cost:
-        family = replay.fabric.family
-        link = link_cost(self.core.inlet.word, window_bytes(self.board.baud), family)
-        return family.occupied(self.core.cost + link + replay.cost)
-
-
-def _divisors(number: int) -> list[int]:
-    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
-    return sorted({*small, *(number // n for n in small)})
 
 
 def _budget(board: Board, fill: float | None) -> Cost:
@@ -98,8 +39,23 @@ def _budget(board: Board, fill: float | None) -> Cost:
 
 
 def fits(graph: Graph, board: Board) -> bool:
-    search = _Search(graph, board)
-    return search.cheapest(search.slowest, _budget(board, None)) is not None
+    try:
+        _smallest(graph, board, _budget(board, None))
+    except InputError:
+        return False
+    return True
+
+
+def _smallest(graph: Graph, board: Board, budget: Cost) -> tuple["_Search", Plan]:
+    """A loop out of an SDRAM is only for a model that cannot fit otherwise."""
+    search = _Search(graph, board, blocks := lower(graph))
+    smallest = search.cheapest(search.slowest, budget)
+    if not smallest and board.memory_pins and (stretched := with_stretch(blocks)):
+        search = _Search(graph, board, stretched)
+        smallest = search.cheapest(search.slowest, budget)
+    if not smallest:
+        raise InputError(search.shortfall(budget))
+    return search, smallest
 
 
 def make_plan(
@@ -107,11 +63,9 @@ def make_plan(
     fill: float | None = None,
 ) -> Plan:  # fmt: skip
     """The smallest design that gives `fps` at `mhz`, or the fastest within `fill` of the chip."""
-    search, mhz = _Search(graph, board), mhz or toolchain_of(board).planned_mhz
     budget = _budget(board, fill)
-    smallest = search.cheapest(search.slowest, budget)
-    if smallest is None:
-        raise InputError(search.shortfall(budget))
+    search, smallest = _smallest(graph, board, budget)
+    mhz = mhz or smallest.mhz
     if fps is None:
         luts = min(budget.lut, smallest.needed.lut + DEFAULT_EXTRA_LUTS)
         return search.fastest(smallest, replace(budget, lut=luts))
@@ -137,19 +91,32 @@ def _usage(cost: Cost) -> np.ndarray:
 
 
 class _Search:
-    def __init__(self, graph: Graph, board: Board):
-        self._graph, self._board, self._blocks = graph, board, lower(graph)
+    def __init__(self, graph: Graph, board: Board, blocks: Sequence[Block | Stretch]):
+        self._graph, self._board, self._blocks = graph, board, blocks
         self._family = toolchain_of(board).family
         # One lane, one value a cycle, and every pause a stage can make.
         self.slowest = 8 * max(
             b.layer.sweep.operations * (1 if b.layer.sweep.filters else x.channels)
             + x.channels * math.prod(n + 32 + 2 * max(b.layer.sweep.padding) for n in x.shape[1:])
-            for b in self._blocks
+            for b in lower(graph)
             for x in b.sources
         )
 
     def _usage(self, cost: Cost) -> np.ndarray:
         return _usage(self._family.occupied(cost))
+
+    def _choices(self, cycles: int) -> list[Sequence[Member]]:
+        """Stages before a loop must wait while it still needs their last map."""
+        choices = list[Sequence[Member]]()
+        for block in reversed(self._blocks):
+            if isinstance(block, Stretch):
+                loops = loops_for(block, self._family)
+                fast = [x for x in loops if max(x.cycles, 2 * x.holding_cycles) <= cycles]
+                choices.append(fast)
+                cycles -= max((loop.holding_cycles for loop in fast), default=0)
+            else:
+                choices.append(stages_within(block, cycles, self._family))
+        return choices[::-1]
 
     def fastest(self, best: Plan, budget: Cost) -> Plan:
         too_fast = max(tensor.pixels for tensor in self._graph.types.values()) - 1
@@ -164,7 +131,7 @@ class _Search:
     def cheapest(self, cycles: int, budget: Cost) -> Plan | None:
         if cycles < max(self._graph.output.channels * self._graph.output.pixels, 1):
             return None
-        choices = [stages_within(block, cycles, self._family) for block in self._blocks]
+        choices = self._choices(cycles)
         if not all(choices):
             return None
         stages = [stage for options in choices for stage in options]
@@ -195,8 +162,8 @@ class _Search:
             "shrink it, or take a larger board",
         )
         least = []
-        for block in self._blocks:
-            if not (choices := stages_within(block, self.slowest, self._family)):
+        for block, choices in zip(self._blocks, self._choices(self.slowest), strict=True):
+            if not choices:
                 return f"{start}: {block.title!r} needs more block RAM than any chip has; shrink it"
             least.append(np.min([self._usage(stage.cost) for stage in choices], axis=0))
         link = link_cost(0, window_bytes(self._board.baud), self._family)

@@ -7,9 +7,13 @@ from tabulate import tabulate
 from boards.board import Chip
 from gen.folders import GENERATOR
 from gen.link import link_facts
-from gen.planner import Plan
+from gen.loops import SDRAM_MHZ, layer_cycles
+from gen.plan import Plan
+from gen.sdram import FLASH_OFFSET
 from gen.toolchains import toolchain_of
 from hw.cost import Cost
+from hw.loop.loop import LoopSpec
+from hw.sdram.controller import WORD_BITS
 from sw.model import Model
 from sw.operators import Weighted
 from sw.protocol import link_fps
@@ -27,7 +31,7 @@ def make_report(
 ) -> Report:  # fmt: skip
     """Measured figures replace planned ones as they become known."""
     graph, toolchain = model.graph, toolchain_of(plan.board)
-    clock = routed.clock_mhz if routed else toolchain.planned_mhz
+    clock = routed.clock_mhz if routed else plan.mhz
     cycles = verification.cycles_per_frame if verification else plan.cycles
     report: Report = {
         "generator": GENERATOR,
@@ -76,6 +80,8 @@ def make_report(
             for edge in plan.core.edges
         ],
     }
+    if loop := plan.core.loop:
+        report["memory"] = _memory_facts(loop)
     if verification:
         report["latency_cycles"] = verification.latency_cycles
         report["verified"] = {"frames": verification.frames, "mismatches": 0}
@@ -86,6 +92,19 @@ def make_report(
         if routed.netlist:
             report["verified"]["netlist"] = vars(routed.netlist)
     return report
+
+
+def _memory_facts(loop: LoopSpec) -> dict[str, Any]:
+    """`limited_share` is the planned part of a frame in which the SDRAM holds the array back."""
+    computing, moving = layer_cycles(loop)
+    waiting = sum(memory for array, memory in zip(computing, moving, strict=True) if memory > array)
+    words = sum(job.words for jobs in loop.jobs.values() for job in jobs)
+    return {
+        "sdram_mhz": SDRAM_MHZ, "passes": sum(loop.stage.slices), "flash_offset": FLASH_OFFSET,
+        "weight_bytes": WORD_BITS // 8 * loop.maps[0].start, "bytes": WORD_BITS // 8 * loop.words,
+        "bytes_per_frame": WORD_BITS // 8 * words,
+        "limited_share": waiting / sum(map(max, computing, moving)),
+    }  # fmt: skip
 
 
 def _available(chip: Chip) -> Cost:
@@ -112,6 +131,10 @@ def summary(report: Report) -> str:
     ]
     if "link_fps" in report:
         rows.append(("UART link", f"at most {report['link_fps']:,.1f} frames/s"))
+    if memory := report.get("memory"):
+        text = "{bytes_per_frame:,} bytes a frame in {passes} passes;"
+        text += " it sets the pace for {limited_share:.0%} of a frame"
+        rows.append(("SDRAM", text.format(**memory)))
     rows.append(("Estimated", resources("estimated")))
     if built:
         rows.append(("Used", resources("resources")))

@@ -10,12 +10,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from amaranth.back.rtlil import convert
 
-from gen.planner import Plan
+from gen.loops import SDRAM_MHZ
+from gen.plan import Plan
+from gen.sdram import memory_contents, write_sdram_port
 from gen.tools import write_verilog
 from hw.core import Core
 from hw.top import CORE_MODULE
 from sim.beats import Layout
-from sim.core import CoreBench, Mismatch, Probe
+from sim.core import CoreBench, Mismatch, Probe, Sdram
 from sw.graph import INPUT
 
 CORE_FILE = "core.v"
@@ -40,21 +42,28 @@ def write_core(plan: Plan, folder: Path) -> Path:
     return folder / CORE_FILE
 
 
+def _sdram(plan: Plan, folder: Path) -> Sdram | None:
+    if plan.core.loop is None:
+        return None
+    return Sdram(write_sdram_port(folder), memory_contents(plan), SDRAM_MHZ, plan.mhz)
+
+
 @contextmanager
 def open_bench(
     plan: Plan, verilog: Path | None = None, traced: bool = False
 ) -> Iterator[CoreBench]:
     """Compiles `verilog`, or else the plan's core, for simulation."""
     probes = [
-        Probe(f"layer {b.title!r}", Layout(b.nodes[-1].name, b.result, stage.folding.outputs))
+        Probe(f"layer {b.title!r}", Layout(b.nodes[-1].name, b.result, stage.output.lanes))
         for b, stage in zip(plan.blocks, plan.stages, strict=True)
     ]
     source = Layout(INPUT, plan.graph.input, plan.core.inlet.lanes)
     with TemporaryDirectory(prefix="lutloom-") as name:
         log.info("Compiling the simulator")
         verilog = verilog or write_core(plan, Path(name))
-        patience = 2 * plan.cycles + 10_000
-        yield CoreBench(Path(name), verilog, plan.graph, source, probes, patience, traced)
+        patience = 2 * plan.cycles + 50_000
+        sdram = _sdram(plan, Path(name))
+        yield CoreBench(Path(name), verilog, plan.graph, source, probes, patience, traced, sdram)
 
 
 def verify(
@@ -71,7 +80,7 @@ def verify(
                 plan, lambda count: bench.run(frames[np.arange(count) % len(frames)])
             )
             _run_the_rest(plan, bench, frames)
-            bench.run(frames[:STALLED_FRAMES], stall=STALL)
+            bench.run(frames[: 1 if plan.core.loop else STALLED_FRAMES], stall=STALL)
         except Mismatch as fault:
             if waves:
                 log.info("Tracing the fault into %s", waves)
@@ -86,8 +95,13 @@ def verify(
 
 def _run_the_rest(plan: Plan, bench: CoreBench, frames: np.ndarray) -> None:
     count = max(1, VALUES_PER_RUN // sum(b.result.channels * b.result.pixels for b in plan.blocks))
-    for start in range(TIMED_FRAMES, len(frames), count):
+    for start in range(_timed_frames(plan), len(frames), count):
         bench.run(frames[start : start + count], first=start)
+
+
+def _timed_frames(plan: Plan) -> int:
+    """A loop's frames are slow to simulate, and it holds only one at a time."""
+    return 2 if plan.core.loop else TIMED_FRAMES
 
 
 def steady_timing(plan: Plan, frame_ends: Callable[[int], np.ndarray]) -> tuple[int, int]:
@@ -96,9 +110,9 @@ def steady_timing(plan: Plan, frame_ends: Callable[[int], np.ndarray]) -> tuple[
     The rate is steady only once the buffers have filled. A slow, short branch starts ahead of a
     long one, and flatters the rate until it is caught up.
     """
-    for count in (TIMED_FRAMES, MOST_TIMED_FRAMES):
+    for count in (_timed_frames(plan), MOST_TIMED_FRAMES):
         ends = frame_ends(count)
-        cycles = int(np.diff(ends)[count // 2 :].max())
-        if cycles >= plan.cycles or not plan.core.branches:
+        cycles = int(np.diff(ends)[min(count // 2, count - 2) :].max())
+        if cycles >= plan.cycles or plan.core.loop or not plan.core.branches:
             break
     return cycles, int(ends[0])

@@ -15,13 +15,17 @@ from hw.buffering import Branch, size_fifos
 from hw.component import Component
 from hw.cost import Cost
 from hw.fifo import FIFO_LATENCY, Fifo, fifo_cost
+from hw.loop.loop import Loop, LoopSpec
 from hw.memory import Fabric
 from hw.pipeline import ceil_div, fields
+from hw.sdram.controller import MEMORY
 from hw.stage import StageSpec
 from hw.streams import Port, Repack, SkidBuffer, beats, chain, common_lanes, repack_cost, skid_cost
 from hw.timetable import Slots, evenly
 
 FIFO_BLOCK_WORTH = 110
+
+Member = StageSpec | LoopSpec
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def _words(pixels: int, port: Port) -> int:
 class CoreSpec:
     """Stage n makes stream n + 1 from the streams `sources[n]`; the last gives the scores."""
 
-    stages: Sequence[StageSpec]
+    stages: Sequence[Member]
     sources: Sequence[Sequence[int]]
 
     @property
@@ -69,6 +73,10 @@ class CoreSpec:
     @property
     def fabric(self) -> Fabric:
         return Fabric(self.stages[0].fabric.family, FIFO_BLOCK_WORTH)
+
+    @property
+    def loop(self) -> LoopSpec | None:
+        return next((stage for stage in self.stages if isinstance(stage, LoopSpec)), None)
 
     @property
     def branches(self) -> bool:
@@ -89,7 +97,11 @@ class CoreSpec:
     def cycles(self) -> int:
         """Per frame: the slowest stage's, or the slowest stream's."""
         streams = (edge.pixels * edge.pace for edge in self._bare_edges)
-        return max(*streams, *(stage.cycles for stage in self.stages))
+        cycles = [stage.cycles for stage in self.stages]
+        if self.loop:  # The stages before it wait while it holds its input.
+            before = cycles[: self.stages.index(self.loop)]
+            cycles.append(max(before, default=0) + self.loop.holding_cycles)
+        return max(*streams, *cycles)
 
     @cached_property
     def edges(self) -> list[Edge]:
@@ -127,7 +139,7 @@ class Core(Component):
     """Frames stream into `i` back to back; `o` has one score a beat, with `ArgMax`'s label.
 
     For benches, `probe_taken` and `probe_words` show what leaves each stage. It powers up
-    in its reset state, so the reset may be tied low.
+    in its reset state, so the reset may be tied low. A core with a loop also has a `memory` port.
     """
 
     def __init__(self, spec: CoreSpec):
@@ -138,6 +150,7 @@ class Core(Component):
             "o": Out(beats(scores.bits + label_bits(scores.channels))),
             "probe_taken": Out(len(spec.stages)),
             "probe_words": Out(len(spec.stages) * self.probe_bits),
+            **({"memory": Out(MEMORY)} if spec.loop else {}),
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
@@ -150,6 +163,8 @@ class Core(Component):
                 m.submodules[f"stage{number - 1}"] = stages[number - 1]
             for edge, branch in self._branches(m, number, output):
                 wiring.connect(m, self._along(m, edge, branch), sinks[edge.sink - 1][edge.inlet])
+        for loop in (stage for stage in stages if isinstance(stage, Loop)):
+            wiring.connect(m, loop.memory, wiring.flipped(self.memory))
         m.submodules.argmax = argmax
         wiring.connect(m, argmax.o, wiring.flipped(self.o))
         m.d.comb += self.probe_taken.eq(Cat(*(o.valid & o.ready for o in outputs)))

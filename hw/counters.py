@@ -54,9 +54,10 @@ class Odometer:
         return reached | always
 
     def address(
-        self, counts: Sequence[Numbers], strides: Sequence[Numbers], lap: Numbers, bits: int
-    ) -> Value:
-        """`sum(index * stride)`, plus `lap` for each full turn; it lags `step` by one cycle."""
+        self, counts: Sequence[Numbers], strides: Sequence[Numbers], lap: Numbers, bits: int,
+        start: int = 0,
+    ) -> Value:  # fmt: skip
+        """`start + sum(index * stride)`, plus `lap` for each turn; it lags `step` by a cycle."""
         m, jumps, travelled = self._m, [], 0 * lap
         for count, stride in zip([*counts, 1], [*strides, lap], strict=True):
             jumps.append(self._table.value(m, (stride - travelled) % (1 << bits)))
@@ -64,9 +65,14 @@ class Odometer:
         jump = jumps[-1]
         for last, shorter in zip(self.last[::-1], jumps[-2::-1], strict=True):
             jump = Mux(last, jump, shorter)
-        address = Signal(bits)
+        address = Signal(bits, init=start)
         m.d.sync += address.eq(address + delay(m, Mux(self.carry[0], jump, 0), reset=True))
         return address
+
+
+def follow(m: Module, table: Table, step: Value, repeats: Numbers = 1) -> None:
+    """Moves `table` on to its next entry after each `repeats` steps, round and round."""
+    m.d.comb += table.index.eq(Odometer(m, step, [repeats, table.passes], table).index[1])
 
 
 def odometer_cost(counts: Sequence[int], address_bits: int = 0) -> Cost:

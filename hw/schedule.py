@@ -144,7 +144,9 @@ class Schedule:
         )  # fmt: skip
         self.block_steps = math.prod(self.counts[:-4])
         self.group_steps = self.block_steps * self.blocks
-        self.group_cycles = max(self.group_steps, SHORTEST_GROUP)
+        # A block that is shorter than its drain must wait for it.
+        self.rest = max(0, folding.drain - self.block_steps)
+        self.group_cycles = max(self.group_steps + self.rest * self.blocks, SHORTEST_GROUP)
         self.out_words = ceil_div(sweep.out_channels, folding.outputs)
         self.drained_words = self.blocks * folding.filters // folding.outputs
         self.group_words = folding.pixels * self.out_words
@@ -167,8 +169,11 @@ class Schedule:
 
 
 class PassTable(Table):
-    def __init__(self, schedules: Sequence[Schedule]):
+    """A schedule runs once for each of its `slices`, equal shares of a layer's filters."""
+
+    def __init__(self, schedules: Sequence[Schedule], slices: Sequence[int] = ()):
         super().__init__(len(schedules))
+        self.slices = np.array(slices or [1] * len(schedules))
         self.schedules, self.folding = schedules, schedules[0].folding
 
     def each(self, number: Callable[[Schedule], object]) -> np.ndarray:

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from hw.component import Component
 from hw.cost import Cost
-from hw.counters import Odometer
+from hw.counters import follow
 from hw.epilogue.base import Epilogue, Requantizer, epilogue_cost, epilogue_latency
 from hw.memory import Fabric
 from hw.outlet import Outlet, outlet_cost, outlet_depth
@@ -29,7 +29,8 @@ from hw.window import Window, window_cost, window_lag, window_timing
 class StageSpec:
     """One sweep for each pass. `weights` has each pass's codes, by (filter, y, x, channel);
     without them, an array that needs weights takes them through a port. Input codes are
-    multiplied by `gain`, and `tail` follows the outlet of a single pass."""
+    multiplied by `gain`, and `tail` follows the outlet of a single pass. With `slices`, a stage
+    without weights or a requantizer of its own repeats each pass so many times."""
 
     sweeps: Sequence[Sweep]
     arithmetic: Arithmetic
@@ -39,6 +40,7 @@ class StageSpec:
     weights: Sequence[np.ndarray] | None = None
     tail: TailSpec | None = None
     gain: Gain | None = None
+    slices: Sequence[int] = ()
 
     @cached_property
     def schedules(self) -> list[Schedule]:
@@ -135,10 +137,9 @@ class Stage(Component):
     """
 
     def __init__(self, spec: StageSpec):
-        self.spec, self.table = spec, PassTable(spec.schedules)
-        folding = spec.folding
-        if (steps := min(s.block_steps for s in spec.schedules)) < folding.drain:
-            raise ValueError(f"a block's {steps} steps must cover its drain, not {folding.drain}")
+        self.spec, self.table = spec, PassTable(spec.schedules, spec.slices)
+        if spec.slices and (spec.requantizer or spec.weights is not None):
+            raise ValueError(f"slices {spec.slices} would all get the same constants")
         inputs = {f"i{n or ''}": In(beats(port.word)) for n, port in enumerate(spec.inlets)}
         ports = {**inputs, "o": Out(beats(spec.output.word))}
         if spec.weight_word_bits and spec.weights is None:
@@ -221,7 +222,7 @@ class Stage(Component):
         m.d.sync += due.eq(self._woken(m) | pulse(m, pass_end) | (due & ~loaded))
         if self.table.passes > 1:
             m.d.sync += [ending.eq(written | (ending & filling)), pass_end.eq(ending & ~filling)]
-            m.d.comb += self.table.index.eq(Odometer(m, pass_end, [self.table.passes]).index[0])
+            follow(m, self.table, pass_end, self.table.slices)
         return pulse(m, due & loaded)
 
     def _woken(self, m: Module) -> Value:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from amaranth import Array, Const, Module, Shape, Signal, Value
 
+from hw.cost import Cost
 from hw.pipeline import delay
 
 Numbers = int | np.ndarray
@@ -24,6 +25,12 @@ class Table:
             return Const(column[0])
         shape = Shape.cast(range(min(column), max(column) + 1))
         return delay(m, Array(Const(number, shape) for number in column)[self.index])
+
+
+def table_cost(passes: int, bits: int) -> Cost:
+    """For so many bits that differ between the passes; synthesis merges the columns that match."""
+    columns = min(bits, 1 << min(passes, 16)) * (passes > 1)
+    return Cost(lut=columns * (1 if passes <= 16 else passes / 9), ff=columns)
 
 
 FIXED = Table()

@@ -1,5 +1,7 @@
 """Everything on the chip around the core: the clocks, the host link and the self-test."""
 
+from typing import Any
+
 from amaranth import (
     ClockDomain,
     ClockSignal,
@@ -21,6 +23,7 @@ from hw.link.crossing import Crossing
 from hw.link.link import Link
 from hw.link.replay import Replay
 from hw.link.spec import LinkSpec
+from hw.sdram.system import MemorySpec, MemorySystem
 
 CORE_MODULE = "lutloom_core"
 CLOCK_NETS = "board_clock", "core_clock"
@@ -35,8 +38,8 @@ class Top(Component):
     Nothing but the PLL depends on the core's clock, which can so be chosen after routing.
     """
 
-    def __init__(self, spec: LinkSpec, pll: Pll):
-        self._spec, self._pll = spec, pll
+    def __init__(self, spec: LinkSpec, pll: Pll, memory: MemorySpec | None = None):
+        self._spec, self._pll, self._memory = spec, pll, memory
         super().__init__({"oscillator": In(1), "rx": In(1, init=1), "tx": Out(1, init=1)})
 
     def elaborate(self, platform: object) -> Module:
@@ -57,8 +60,25 @@ class Top(Component):
             CORE_MODULE, i_clk=ClockSignal("core"), i_rst=0,
             i_i__valid=feed.valid, o_i__ready=feed.ready, i_i__payload=feed.payload,
             o_o__valid=scores.valid, i_o__ready=scores.ready, o_o__payload=scores.payload,
+            **self._attach_memory(m, link, running),
         )  # fmt: skip
         return m
+
+    def _attach_memory(self, m: Module, link: Link, running: Value) -> dict[str, Any]:
+        """Returns the core's ports for it."""
+        if self._memory is None:
+            return {}
+        m.submodules.memory = system = MemorySystem(self._memory)
+        m.d.comb += [system.oscillator.eq(self.oscillator), system.running.eq(running)]
+        wiring.connect(m, link.loader, system.link)
+        requests, memory = system.memory.requests, system.memory
+        return {
+            "o_memory__requests__valid": requests.valid,
+            "i_memory__requests__ready": requests.ready,
+            "o_memory__requests__payload": requests.payload,
+            "i_memory__answered": memory.answered,
+            "i_memory__answer": memory.answer,
+        }
 
     def _clocks(self, m: Module) -> Value:
         """Returns whether the PLL has settled. Everything powers up in its reset state and stays

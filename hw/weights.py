@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -16,7 +16,6 @@ from hw.memory import Fabric, Write
 from hw.pipeline import ceil_div, delay, pack, power_of_two, pulse
 from hw.schedule import Folding, PassTable, Schedule
 from hw.streams import beats
-from hw.table import FIXED, Table
 from hw.window import Window
 
 MOST_PAGES = 9
@@ -29,7 +28,11 @@ def weight_runs(weights: np.ndarray, folding: Folding) -> np.ndarray:
 
 
 def weight_words(weights: np.ndarray, schedule: Schedule, bits: int) -> list[int]:
-    """Orders (filter, y, x, channel) codes into the word of each step of a group."""
+    return [pack(step, bits) for step in weight_steps(weights, schedule).tolist()]
+
+
+def weight_steps(weights: np.ndarray, schedule: Schedule) -> np.ndarray:
+    """Orders (filter, y, x, channel) codes into a row for each step of a group."""
     folding = schedule.folding
     runs, taps = weight_runs(weights, folding), folding.taps if schedule.sweep.filters else 1
     spare = (0, -len(runs) % folding.filters), (0, 0), (0, -runs.shape[2] % taps)
@@ -37,8 +40,7 @@ def weight_words(weights: np.ndarray, schedule: Schedule, bits: int) -> list[int
     if folding.reading == "shifted":
         padded = padded.reshape(len(padded), *weights.shape[1:3], -1, taps).swapaxes(2, 3)
     blocks = padded.reshape(schedule.blocks, folding.filters, -1, taps)
-    steps = blocks.swapaxes(1, 2).reshape(schedule.group_steps, -1)
-    return [pack(step, bits) for step in steps.tolist()]
+    return blocks.swapaxes(1, 2).reshape(schedule.group_steps, -1)
 
 
 def _ports(bits: int) -> dict[str, wiring.Member]:
@@ -88,34 +90,39 @@ class WeightRom(Component):
         return m
 
 
+def buffer_depth(schedules: Sequence[Schedule]) -> int:
+    """The largest pass, and a start on the next: a slow source then never has to wait."""
+    return power_of_two(ceil_div(8 * max(s.group_steps for s in schedules), 7))
+
+
 class WeightBuffer(Component):
-    """Takes every pass's `weight_words` in turn, one pass ahead of the array, round and round."""
+    """A ring that takes every pass's `weight_words` in turn, as far ahead as it has room for."""
 
     def __init__(self, table: PassTable, bits: int, fabric: Fabric):
         self._table, self._fabric = table, fabric
         super().__init__({"i": In(beats(bits)), **_ports(bits)})
 
     def elaborate(self, platform: object) -> Module:
-        m, sizes = Module(), self._table.each(lambda s: s.group_steps)
-        half = power_of_two(int(sizes.max()))
-        loading, filling, reading = Table(self._table.passes), Signal(), Signal()
-        taken = self.i.valid & self.i.ready
-        position = Odometer(m, taken, [sizes], loading)
-        full = position.carry[1]
-        m.d.comb += loading.index.eq(Odometer(m, full, [loading.passes]).index[0])
-        m.d.sync += [filling.eq(filling ^ full), reading.eq(reading ^ self.pass_end)]
-        free = solvent(m, FIXED, 1, 2, [(self.pass_end, 1)], spend=full)
-        settling = ~pulse(m, ~full)  # While the next pass's size is looked up.
-        m.d.comb += [
-            self.i.ready.eq(free & ~settling),
-            self.loaded.eq(solvent(m, FIXED, -1, 2, [(full, 1)], spend=self.pass_end)),
-        ]
-        bits = (half - 1).bit_length()
-        place = delay(m, Cat(position.index[0][:bits], filling))
+        m, table, depth = Module(), self._table, buffer_depth(self._table.schedules)
+        sizes, taken = table.each(lambda s: s.group_steps), self.i.valid & self.i.ready
+        place, first, settling = Signal(range(depth)), Signal(range(depth)), Signal(4)
         write = Write(pulse(m, taken), place, delay(m, self.i.payload))
-        address = Cat(_step_number(m, self.step, self._table)[:bits], reading)
-        word = self._fabric.ram(m, 2 * half, write, address, latency=Window.latency - 1)
-        m.d.comb += self.w.eq(word)
+        m.d.sync += [
+            place.eq(place + write.enable),
+            settling.eq(Mux(self.pass_end, -1, settling[1:])),
+        ]
+        m.d.sync += first.eq(first + Mux(self.pass_end, table.value(m, sizes), 0))
+        # The table shows the next pass two cycles after this one's end.
+        needs = [(pulse(m, self.pass_end, 2), -sizes)]
+        filled = solvent(m, table, -int(sizes[0]), depth, needs, earn=write.enable)
+        address, latency = _step_number(m, self.step, table) + first, Window.latency - 1
+        m.d.comb += [
+            self.i.ready.eq(
+                solvent(m, table, depth - 1, depth, [(self.pass_end, sizes)], spend=taken)
+            ),
+            self.loaded.eq(filled & ~settling[0]),
+            self.w.eq(self._fabric.ram(m, depth, write, address, latency=latency)),
+        ]
         return m
 
 
@@ -123,6 +130,6 @@ def weights_cost(schedules: Sequence[Schedule], bits: int, fabric: Fabric, port:
     sizes = [s.group_steps for s in schedules]
     counter = odometer_cost([max(sizes)]) + Cost(ff=2 * max(sizes).bit_length())
     if port:
-        return counter * 2 + Cost(20, bits) + fabric.cost(2 * power_of_two(max(sizes)), bits, True)
+        return counter * 2 + Cost(20, bits) + fabric.cost(buffer_depth(schedules), bits, True)
     depth = sum(sizes)
     return counter + _paged_cost(depth, _page_size(depth, bits, fabric), bits, fabric)

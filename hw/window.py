@@ -21,7 +21,7 @@ from hw.counters import (
 from hw.memory import BLOCK_LATENCY, Fabric, Write
 from hw.pad import Pad, pad_cost
 from hw.pipeline import delay, power_of_two, pulse
-from hw.schedule import Folding, PassTable, Schedule
+from hw.schedule import REFILL_CYCLES, Folding, PassTable, Schedule
 from hw.streams import beats
 from hw.timetable import Slots, window_slots
 
@@ -46,6 +46,9 @@ def window_lag(folding: Folding) -> int:
 def ring_depth(schedules: Sequence[Schedule], bits: int, fabric: Fabric) -> int:
     """What the rows need, or all of the block RAM that they occupy anyway."""
     first, words = schedules[0], max(s.ring_words for s in schedules)
+    if len(schedules) > 1:  # A pass does not begin to fill before the one before has ended.
+        words = max((s.sweep.reach[0] + s.sweep.stride) * s.row_words for s in schedules)
+        words += REFILL_CYCLES
     if _slides(schedules):  # A quarter of the row bridges the pauses of the stage before.
         words = 2 * (first.group_columns * first.pixel_words + first.hop_words)
         words += first.row_words // 4 + SLIDING_SLACK
@@ -66,7 +69,7 @@ def window_timing(schedule: Schedule, bits: int, fabric: Fabric, period: int) ->
 class Window(Component):
     """Reads `taps` channels for each of `pixels` neighbouring windows in every `step`.
 
-    A group of steps never pauses: it begins once its rows are in and `room` has answered its
+    A group of steps never stalls: it begins once its rows are in and `room` has answered its
     `claim`. `x` follows `step` and `block_end` by `latency` cycles. There are three readings:
 
     - copies: each pixel has its own copy of the ring, so any stride works without a crossbar.
@@ -104,7 +107,7 @@ class Window(Component):
         room = solvent(m, table, start, limit, freed, spend=write.enable)
         m.d.comb += [pad.room.eq(room), pad.start.eq(self.start), self.filling.eq(pad.busy)]
         filled = solvent(m, table, 0, limit, needs, earn=write.enable)
-        self._launch(m, filled & self.room, group_end, begun)
+        self._launch(m, filled & self.room, block_end, group_end, begun)
 
         frame_words = each(lambda s: s.used_rows * s.row_words)
         address = loops.address(counts, strides, frame_words, len(write.address))
@@ -157,13 +160,23 @@ class Window(Component):
             return freed, [(self.start | next_frame, -kernel_words), (next_row, -stride_words)]
         return freed, [(self.start, -kernel_words), (next_row & ~last_row, -stride_words)]
 
-    def _launch(self, m: Module, granted: Value, group_end: Value, begun: Signal) -> None:
+    def _launch(
+        self, m: Module, granted: Value, block_end: Value, group_end: Value, begun: Signal
+    ) -> None:
         waiting, permitted = Signal(), Signal()
-        launch = permitted & (~self._reading | group_end)
+        rests = self._table.each(lambda s: s.rest)
+        working = Signal() if rests.any() else self._reading
+        launch = permitted & (~working | group_end)
+        goes_on = launch | (working & ~group_end)
+        if rests.any():
+            resting = Signal()
+            rested = Odometer(m, resting, [np.maximum(rests, 1)], self._table).last[0]
+            pausing = (block_end & self._table.value(m, rests > 0)) | (resting & ~rested)
+            m.d.sync += [resting.eq(pausing), self._reading.eq(goes_on & ~pausing)]
         m.d.sync += [
             waiting.eq(pulse(m, self.claim) | (waiting & ~granted)),
             permitted.eq((waiting & granted) | (permitted & ~launch)),
-            self._reading.eq(launch | (self._reading & ~group_end)),
+            working.eq(goes_on),
             begun.eq(launch),
         ]
 

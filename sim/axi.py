@@ -45,11 +45,12 @@ class AxiBench:
 
     def __init__(self, folder: Path, verilog: Path, graph: Graph, shape: AxiShape, patience: int):
         self._graph, self._shape, self._patience = graph, shape, patience
-        (name := folder / "name.sv").write_text(f"`define MODULE {verilog.stem}\n")
         widths = {"IN_BITS": shape.lanes * shape.lane_bits, "OUT_BITS": shape.score_bits}
-        sources = [name, HERE / "axi_bench.sv", verilog]
+        sources = [HERE / "axi_bench.sv", verilog]
         widths["USER_BITS"] = shape.label_bits
-        self._simulator = Simulator(folder, "axi_bench", sources, widths)
+        self._simulator = Simulator(
+            folder, "axi_bench", sources, widths, defines={"MODULE": verilog.stem}
+        )
 
     def run(self, frames: np.ndarray, count: int) -> np.ndarray:
         """Sends `count` frames, round and round, and returns the cycle of each one's last score."""

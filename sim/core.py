@@ -23,6 +23,21 @@ class Probe:
     layout: Layout
 
 
+@dataclass(frozen=True)
+class Sdram:
+    """The Verilog of a core's memory `port`, what the memory starts with, and the two clocks."""
+
+    port: Path
+    contents: bytes
+    mhz: float
+    core_mhz: float
+
+
+def fill_sdram(folder: Path, contents: bytes) -> None:
+    words = np.frombuffer(contents, "<u8").astype(">u8")
+    (folder / "memory.hex").write_text(words.tobytes().hex("\n", 8) + "\n")
+
+
 class Mismatch(VerificationError):
     """A run of `frames`, with that much `stall`, shows it again."""
 
@@ -36,7 +51,7 @@ class CoreBench:
 
     def __init__(
         self, folder: Path, verilog: Path, graph: Graph, source: Layout, probes: Sequence[Probe],
-        patience: int, traced: bool = False,
+        patience: int, traced: bool = False, sdram: Sdram | None = None,
     ):  # fmt: skip
         self._graph, self._source, self._patience = graph, source, patience
         scores = graph.output
@@ -52,7 +67,15 @@ class CoreBench:
             "RECORD_BITS": 8 * self._record_bytes,
         }
         sources = [HERE / "stream_bench.sv", verilog]
-        self._simulator = Simulator(folder, "stream_bench", sources, widths, traced=traced)
+        if sdram:
+            sources += [HERE / "memory_bench.sv", HERE / "sdram.sv", sdram.port]
+            clocks = {"CORE_PS": sdram.core_mhz, "SDRAM_PS": sdram.mhz}
+            widths |= {name: 2 * round(0.5e6 / mhz) for name, mhz in clocks.items()}
+            fill_sdram(folder, sdram.contents)
+        defines = {"SDRAM": 1} if sdram else {}
+        self._simulator = Simulator(
+            folder, "stream_bench", sources, widths, traced=traced, defines=defines
+        )
 
     def run(
         self, frames: np.ndarray, stall: float = 0, seed: int = 1, first: int = 0,

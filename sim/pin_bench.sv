@@ -1,6 +1,6 @@
 // A board: the chip's `top` between an oscillator and the host's UART, which streams from and to
 // files. The UART lives here because each call into Python costs a hundred cycles' time.
-module pin_bench #(parameter OSCILLATOR_PS = 40000);
+module pin_bench #(parameter OSCILLATOR_PS = 40000, FLASH_OFFSET = 0, FLASH_BYTES = 1);
   // Set by the cocotb test. `queued` and `received` count the bytes in the two files.
   reg [31:0] bit_ps  /*verilator public_flat_rw*/ = 0;
   reg [31:0] slowdown  /*verilator public_flat_rw*/ = 1;
@@ -10,7 +10,21 @@ module pin_bench #(parameter OSCILLATOR_PS = 40000);
 
   reg oscillator = 0, rx  /*verilator public_flat_rw*/ = 1;
   wire tx  /*verilator public_flat_rd*/;
-  top chip (.oscillator, .rx, .tx);
+`ifdef SDRAM
+  wire sdram_clock, sdram_enable, showing, flash_clock, flash_in;
+  wire [2:0] sdram_command, sdram_low;
+  wire [1:0] sdram_bank;
+  wire [12:0] sdram_address;
+  wire [15:0] sdram_data, read;
+  wire [3:0] flash_out;
+  assign sdram_data = showing ? read : 16'bz;
+  sdram #(.CONTENTS("memory.hex"), .KNOWS_DRIVING(0)) memory (
+      .clock(sdram_clock && sdram_enable && sdram_low == 0), .command(sdram_command), .bank(sdram_bank),
+      .address(sdram_address), .written(sdram_data), .driving(1'b0), .read, .showing
+  );
+  flash #(FLASH_OFFSET, FLASH_BYTES) store (flash_out[0], flash_clock, flash_out[1], flash_in);
+`endif
+  top chip (.*);
   always #(OSCILLATOR_PS / 2) oscillator = ~oscillator;
 
   // A core that waits for the UART wastes nearly all its cycles, so the PLL runs `slowdown` times

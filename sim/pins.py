@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sim.core import fill_sdram
 from sim.simulator import HERE, Simulator
 from sw import protocol
 from sw.errors import ToolError, VerificationError
@@ -16,6 +17,7 @@ from sw.model import Model, save_model
 
 # That of an FTDI chip in its low-latency mode, there and back.
 USB_SECONDS = 0.002
+_FLASH_CYCLES = 32  # At most, for a byte.
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,43 @@ class Speeds:
     depth: int
 
 
+@dataclass(frozen=True)
+class Memories:
+    """What a board's SDRAM starts with, and what its flash holds from `flash_offset`."""
+
+    sdram: bytes
+    flash: bytes
+    flash_offset: int
+
+
 class PinBench:
     """A simulated board, with the methods of `Driver`. Any fault of the link is an error here."""
 
-    def __init__(self, folder: Path, sources: Sequence[Path], model: Model, speeds: Speeds):
+    def __init__(
+        self,
+        folder: Path,
+        sources: Sequence[Path],
+        model: Model,
+        speeds: Speeds,
+        memories: Memories | None = None,
+    ):
         period = {"OSCILLATOR_PS": 2 * round(0.5e12 / speeds.oscillator_hz)}
-        self.simulator = Simulator(folder, "pin_bench", [HERE / "pin_bench.sv", *sources], period)
+        sources, defines = [HERE / "pin_bench.sv", *sources], {"SDRAM": 1} if memories else {}
+        if memories:
+            sources += [HERE / name for name in ("memory_pads.sv", "sdram.sv", "flash.sv")]
+            period |= {
+                "FLASH_OFFSET": memories.flash_offset,
+                "FLASH_BYTES": max(1, len(memories.flash)),
+            }
+            (folder / "flash.bin").write_bytes(memories.flash)
+            fill_sdram(folder, memories.sdram)
+        self.simulator = Simulator(folder, "pin_bench", sources, period, defines=defines)
         save_model(model, folder / "model.yaml")
-        # The slowed core stays twice as fast as the link.
+        # The slowed core stays twice as fast as the link. An SDRAM cannot be slowed.
         link_seconds = 1 / protocol.link_fps(model, speeds.baud)
-        slowdown = max(1, int(link_seconds / speeds.core_seconds / 2))
+        slowdown = 1 if memories else max(1, int(link_seconds / speeds.core_seconds / 2))
         quiet = 10 * protocol.window_bytes(speeds.baud) / speeds.baud
+        quiet += _FLASH_CYCLES * len(memories.flash) / speeds.oscillator_hz if memories else 0
         self.settings = {
             "baud": speeds.baud, "slowdown": slowdown, "latency": USB_SECONDS,
             "patience": [quiet, speeds.depth * slowdown * speeds.core_seconds, 1],

@@ -51,7 +51,7 @@ class Simulator:
 
     def __init__(
         self, folder: Path, top: str, sources: Sequence[Path], parameters: Mapping[str, int], *,
-        public: Sequence[str] = (), traced: bool = False,
+        public: Sequence[str] = (), traced: bool = False, defines: Mapping[str, object] = {},
     ):  # fmt: skip
         self.folder, self._top, self._runner = folder, top, get_runner("verilator")
         self._runner.log.setLevel(logging.CRITICAL)
@@ -70,6 +70,7 @@ class Simulator:
             self._runner.build(
                 sources=[control, *files],
                 hdl_toplevel=top, parameters=parameters, build_args=flags, waves=traced,
+                defines=defines,
                 build_dir=folder / "compiled", timescale=("1ps", "1ps"), log_file=log,
             )  # fmt: skip
 

@@ -1,7 +1,8 @@
 // Feeds the core from a file and records what it gives, stalling both ends at random.
 // The clock and the stalls live here because each call into Python costs a hundred cycles' time.
 module stream_bench #(
-    parameter IN_BITS = 8, OUT_BITS = 8, PROBES = 1, PROBE_BITS = 8, RECORD_BITS = 8
+    parameter IN_BITS = 8, OUT_BITS = 8, PROBES = 1, PROBE_BITS = 8, RECORD_BITS = 8,
+    parameter CORE_PS = 2, SDRAM_PS = 7620
 );
   // Set by the cocotb test. `stall` is in 256ths; `patience` is in cycles without any beat.
   reg start  /*verilator public_flat_rw*/ = 0;
@@ -22,13 +23,25 @@ module stream_bench #(
   wire rst = cycle < 8;
   integer stimulus, record;
 
+`ifdef SDRAM
+  wire requests__valid, requests__ready, answered;
+  wire [88:0] requests__payload;
+  wire [65:0] answer;
+  memory_bench #(.SDRAM_PS(SDRAM_PS), .CONTENTS("memory.hex")) memory (.*);
+`endif
+
   lutloom_core core (
+`ifdef SDRAM
+      .memory__requests__valid(requests__valid), .memory__requests__ready(requests__ready),
+      .memory__requests__payload(requests__payload),
+      .memory__answered(answered), .memory__answer(answer),
+`endif
       .clk, .rst, .probe_taken, .probe_words,
       .i__valid(i_valid), .i__ready(i_ready), .i__payload(i_payload),
       .o__valid(o_valid), .o__ready(o_ready), .o__payload(o_payload)
   );
 
-  always #1 clk = ~clk;
+  always #(CORE_PS / 2) clk = ~clk;
 
   // A line is the stream's number, the cycle and the word. The output, then the input, come last.
   task note(input [15:0] stream, input [RECORD_BITS-1:0] payload);

@@ -1,7 +1,7 @@
 """The host driver: classifies frames on a board, and recovers from a bad line."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from sw.model import Model
 from sw.serial_port import USUAL_BAUDS, SerialPort
 
 SLOWEST_OPERATIONS_PER_SECOND = 50e6
+_STALE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,20 @@ class SelfTest:
     frames: int
     cycles: int
     seconds: float
+
+
+def load_weights(port: Port, weights: bytes, quiet: float = 2 * protocol.TIMEOUT_SECONDS) -> None:
+    """Sends a build's weights.bin to a board that is waiting for it."""
+    for _ in range(Patience.attempts):
+        try:
+            if not (line := Line(port, quiet, _STALE_BYTES)).identity.loaded:
+                line.load(weights, quiet)
+            return
+        except LineFault as error:
+            fault = error
+        with suppress(LineFault):
+            wait_for_silence(port, quiet, _STALE_BYTES)
+    raise ToolError(f"the board does not take these weights: {fault}. Is it this build's?")
 
 
 class Driver:
@@ -127,12 +142,17 @@ class Driver:
 
     def _connect(self) -> Line:
         # An earlier conversation can leave a window of hellos or a core full of frames behind.
-        stale = (1 << 16) + 16 * protocol.result_bytes(self._model.graph.output)
+        stale = _STALE_BYTES + 16 * protocol.result_bytes(self._model.graph.output)
         fresh, self._fresh = self._fresh, False
         if not fresh:
             wait_for_silence(self._port, self._patience.quiet, stale)
         line = Line(self._port, self._seconds(1), stale)
         self._accept(line.identity)
+        if not line.identity.loaded:
+            raise ToolError(
+                "the board has no weights in its SDRAM: send them with"
+                " `lutloom flash DIR --on PORT`, or store them with `lutloom flash DIR --to flash`"
+            )
         return line
 
     def _accept(self, board: protocol.Identity) -> None:

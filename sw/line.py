@@ -57,6 +57,16 @@ class Line:
         self, requests: Iterable[bytes], marker: int, size: int, seconds: float
     ) -> Iterator[bytes]:
         """Yields each request's answer, and meanwhile sends as far ahead as the board allows."""
+        return (self._checked(message, marker) for message in self._pump(requests, size, seconds))
+
+    def load(self, weights: bytes, seconds: float) -> None:
+        """Ends this conversation with a hello, whose answer tells that the weights are in."""
+        request = bytes([protocol.WEIGHTS]) + weights + bytes([protocol.HELLO])
+        (message,) = self._pump([request], protocol.IDENTITY_BYTES, seconds)
+        if not ((identity := Identity.parse(message)) and identity.loaded):
+            raise LineFault("the weights arrive damaged")
+
+    def _pump(self, requests: Iterable[bytes], size: int, seconds: float) -> Iterator[bytes]:
         waiting, owed, window = iter(requests), 0, self.identity.window
         while True:
             room = window + self._credits * self._credit_bytes - self._sent
@@ -71,10 +81,11 @@ class Line:
                 del self._outbox[:room]
             self._receive(seconds)
             while owed and len(self._inbox) >= size:
-                yield self._take(marker, size)
+                yield bytes(self._inbox[:size])
+                del self._inbox[:size]
                 owed -= 1
             if protocol.ERROR in self._inbox:
-                raise LineFault("it gets damaged frames")
+                raise LineFault("it gets damaged bytes")
 
     @property
     def _credit_bytes(self) -> int:
@@ -90,12 +101,10 @@ class Line:
             if not gained or self._credits * self._credit_bytes > self._sent:
                 raise LineFault("its answers arrive damaged")
 
-    def _take(self, marker: int, size: int) -> bytes:
-        message = bytes(self._inbox[:size])
-        del self._inbox[:size]
+    def _checked(self, message: bytes, marker: int) -> bytes:
         checksum = protocol.checked(message, self._their_checksum)
         if checksum is None or message[0] != marker:
-            damaged = "it gets damaged frames" if protocol.ERROR in message else None
+            damaged = "it gets damaged bytes" if protocol.ERROR in message else None
             raise LineFault(damaged or "its answers arrive damaged")
         self._their_checksum = checksum
         return message

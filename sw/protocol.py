@@ -10,8 +10,8 @@ from sw.model import Model
 from sw.operators import TensorType
 
 VERSION = 1
-HELLO, FRAME, TEST = b"HFT"
-CREDIT, IDENTITY, RESULT, TIMED, ERROR = 0x80, 0xC1, 0xC2, 0xC4, 0xC8
+HELLO, FRAME, TEST, WEIGHTS = b"HFTW"
+CREDIT, IDENTITY, UNLOADED, RESULT, TIMED, ERROR = 0x80, 0xC1, 0xD0, 0xC2, 0xC4, 0xC8
 CREDIT_BITS, CREDITS_IN_WINDOW = 5, 8
 CHECKSUM_BYTES, CHECKSUM_SEPTETS, COUNT_SEPTETS = 4, 5, 6
 # A board gives up on a frame after a pause of at most this, and at least half of it.
@@ -58,18 +58,21 @@ class Identity:
     kept_pixels: int
     timed_frames: int
     clock_hz: int
+    loaded: bool = True
 
     def message(self) -> bytes:
         fields = b"".join(map(_septets, astuple(self), _IDENTITY_SEPTETS))
-        body = bytes([IDENTITY, VERSION]) + fields
+        body = bytes([IDENTITY if self.loaded else UNLOADED, VERSION]) + fields
         return body + _septets(zlib.crc32(body), CHECKSUM_SEPTETS)
 
     @classmethod
     def parse(cls, message: bytes) -> "Identity | None":
-        if message[:2] != bytes([IDENTITY, VERSION]) or checked(message, 0) is None:
+        known = bytes([IDENTITY, VERSION]), bytes([UNLOADED, VERSION])
+        if message[:2] not in known or checked(message, 0) is None:
             return None
         ends = np.cumsum([2, *_IDENTITY_SEPTETS])
-        return cls(*(_number(message[start:end]) for start, end in pairwise(ends)))
+        tag, window, kept, timed, clock = (_number(message[a:b]) for a, b in pairwise(ends))
+        return cls(tag, window, kept, timed, clock, message[0] == IDENTITY)
 
 
 def pack_frame(tensor: TensorType, frame: np.ndarray) -> bytes:

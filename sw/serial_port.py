@@ -14,6 +14,8 @@ from sw.protocol import TIMEOUT_SECONDS, Identity
 # Those of the bundled boards.
 USUAL_BAUDS = (3_000_000, 2_000_000, 12_000_000, 115_200)
 WRITE_SECONDS = 5
+# A board that finds its weights in flash answers only once it has read them.
+LONGEST_HELLO_SECONDS = 15
 PERMISSION_ADVICE = "join the port's group (`sudo usermod -aG dialout $USER`) and log in again"
 _STALE_BYTES = 1 << 12
 
@@ -55,7 +57,8 @@ class SerialPort:
     def find_board(self, bauds: Sequence[int], seconds: float = 2 * TIMEOUT_SECONDS) -> Identity:
         """Leaves the port at the first of `bauds` that gets an answer."""
         # A board that is still busy with an earlier host's frames misses the quick first round.
-        for wait, baud in product((2 * TIMEOUT_SECONDS, seconds), bauds):
+        waits = 2 * TIMEOUT_SECONDS, min(seconds, LONGEST_HELLO_SECONDS)
+        for wait, baud in product(waits, bauds):
             try:
                 self._serial.baudrate = baud
             except (OSError, ValueError):

@@ -22,12 +22,15 @@ def flash(
     cable: Annotated[
         str | None, typer.Option(help="The programmer, from `openFPGALoader --list-cables`.")
     ] = None,
+    on: Annotated[
+        str | None, typer.Option(metavar="PORT", help="Send the weights for an SDRAM through it.")
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """Load a build's bitstream into its board."""
     from gen.flash import flash
 
-    done = flash(folder, to and to.value, cable)
+    done = flash(folder, to and to.value, cable, on)
     print(
         json.dumps(done)
         if as_json

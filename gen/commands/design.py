@@ -35,11 +35,11 @@ def build(
     from gen.build import build
 
     inputs = o.frames_to_verify(loaded, data, frames)
-    show(build(loaded, target, rate, inputs, out, netlist=netlist, name=name), as_json)
+    show(report := build(loaded, target, rate, inputs, out, netlist=netlist, name=name), as_json)
     own = [] if is_bundled(target) else ["--board", board]
     log.info(
         "Next:\n  %s\n  %s",
-        shlex.join(["lutloom", "flash", str(out)]),
+        shlex.join(["lutloom", "flash", str(out), *["--on", "PORT"] * ("memory" in report)]),
         shlex.join(["lutloom", "run", "--model", model, *own, "--on", "PORT", "PICTURE"]),
     )
 

@@ -9,9 +9,10 @@ from hw.component import Component
 from hw.link.inbox import Inbox
 from hw.link.replies import Replies
 from hw.link.requests import Requests
-from hw.link.spec import LinkSpec
+from hw.link.spec import LinkSpec, checksum
 from hw.link.uart import Receiver, Transmitter
 from hw.memory import Fabric
+from hw.sdram.loader import LOADING
 from hw.streams import beats
 
 
@@ -24,6 +25,7 @@ class Link(Component):
             "rx": In(1, init=1), "tx": Out(1, init=1),
             "o": Out(beats(replay.inlet.word + 1)), "i": In(beats(replay.result_bits)),
             "timing": In(1), "cycles": In(replay.count_bits),
+            **({"loader": Out(LOADING)} if spec.unloaded_identity else {}),
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
@@ -35,10 +37,13 @@ class Link(Component):
         m.submodules.replies = replies = Replies(spec)
         m.submodules.transmitter = transmitter = Transmitter(spec.cycles_per_bit)
         m.submodules.timing = FFSynchronizer(self.timing, requests.timing)
-        m.submodules.check = check = spec.checksum()
+        m.submodules.check = check = checksum(spec.tag)
         wiring.connect(m, inbox.o, requests.i)
         wiring.connect(m, requests.o, wiring.flipped(self.o))
         wiring.connect(m, wiring.flipped(self.i), replies.i)
+        if spec.unloaded_identity:
+            wiring.connect(m, requests.loader, wiring.flipped(self.loader))
+            m.d.comb += replies.loaded.eq(self.loader.loaded)
         for name in ("greet", "complain", "unchecked", "muted", "testing", "ticks"):
             m.d.comb += getattr(replies, name).eq(getattr(requests, name))
         m.d.comb += [

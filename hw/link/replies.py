@@ -30,6 +30,7 @@ class Replies(Component):
             "checked": Out(1), "checksum": In(32), "cycles": In(counts), "ticks": In(counts),
             "answered": Out(1), "silent": Out(1), "greet": In(1), "complain": In(1),
             "unchecked": In(1), "muted": In(1), "testing": In(1),
+            **({"loaded": In(1)} if spec.unloaded_identity else {}),
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
@@ -65,7 +66,7 @@ class Replies(Component):
                     m.next = "error"
                 with m.Elif(self.i.valid):
                     m.next = "marker"
-            with m.State("identity"), m.If(say([*map(Const, spec.identity)], checked=False)):
+            with m.State("identity"), m.If(say(self._identity(), checked=False)):
                 m.next = "silent"
             with m.State("error"), m.If(say([Const(words.error)])):
                 m.next = "silent"
@@ -91,3 +92,10 @@ class Replies(Component):
                 m.d.comb += self.answered.eq(1)
                 m.next = "silent"
         return m
+
+    def _identity(self) -> list[Value]:
+        if unloaded := self._spec.unloaded_identity:
+            return [
+                Mux(self.loaded, *pair) for pair in zip(self._spec.identity, unloaded, strict=True)
+            ]
+        return [*map(Const, self._spec.identity)]

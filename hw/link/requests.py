@@ -1,12 +1,14 @@
 """Reads the host's commands, and turns a frame's bytes into the core's beats."""
 
 from amaranth import Array, Cat, Module, Signal, Value
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hw.component import Component
 from hw.counters import Odometer, stopwatch
-from hw.link.spec import LinkSpec
+from hw.link.spec import LinkSpec, checksum
 from hw.pipeline import fields
+from hw.sdram.loader import LOADING
 from hw.streams import beats
 
 MOST_OWED = 15
@@ -28,14 +30,17 @@ class Requests(Component):
             "answered": In(1), "silent": In(1), "greet": Out(1), "complain": Out(1),
             "unchecked": Out(1), "muted": Out(1), "testing": Out(1),
             "timing": In(1), "ticks": Out(spec.replay.count_bits),
+            **({"loader": Out(LOADING)} if spec.unloaded_identity else {}),
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
         m, spec, words, byte = Module(), self._spec, self._spec.vocabulary, self.i.payload
-        m.submodules.check = check = spec.checksum()
+        m.submodules.check = check = checksum(spec.tag)
         owed, begin, in_frame = Signal(range(MOST_OWED + 1)), Signal(), Signal()
         unpacking, filling, bit, place = Signal(), Signal(), Signal(3), Signal(2)
         settled = (owed == 0) & self.silent & ~self.o.valid
+        if loader := self.loader if spec.unloaded_identity else None:
+            settled &= loader.settled
         offered = unpacking & (self.i.valid | filling)
         bit_used, frame_end = self._unpack(m, offered, check.data)
         expired = self._time(m, in_frame & ~self.i.valid)
@@ -66,6 +71,20 @@ class Requests(Component):
                     m.next = "test asked"
                 with m.Else():
                     m.next = "failed"
+                if loader:
+                    with m.If(~loader.loaded & (byte != words.hello)):
+                        m.d.comb += begin.eq(0)
+                        m.next = "failed"
+                        with m.If(byte == words.weights):
+                            m.next = "weights"
+            if loader:
+                with m.State("weights"):
+                    wiring.connect(m, wiring.flipped(self.i), wiring.flipped(loader.i))
+                    m.d.comb += [in_frame.eq(1), loader.offering.eq(1)]
+                    with m.If(loader.done & loader.loaded):
+                        m.next = "open"
+                    with m.Elif(loader.done | expired):
+                        m.next = "failed"
             with m.State("body"):
                 m.d.comb += [in_frame.eq(1), unpacking.eq(1), check.valid.eq(bit_used)]
                 m.d.sync += [filling.eq(filling | expired), place.eq(0)]

@@ -22,6 +22,7 @@ class Vocabulary:
     hello: int
     frame: int
     test: int
+    weights: int
     result: int
     timed: int
     error: int
@@ -35,7 +36,8 @@ class Vocabulary:
 class LinkSpec:
     """`identity` is the whole answer to a hello, and both checksums start from `tag`.
 
-    A frame may pause for `2**timeout_bits` cycles.
+    A frame may pause for `2**timeout_bits` cycles. A design whose weights must be loaded has an
+    `unloaded_identity`, which it gives until they are.
     """
 
     replay: ReplaySpec
@@ -45,15 +47,17 @@ class LinkSpec:
     window: int
     cycles_per_bit: Fraction
     timeout_bits: int
+    unloaded_identity: bytes = b""
 
-    def checksum(self) -> Any:
-        """A circuit for zlib's `crc32(data, tag)`, a bit at a time."""
-        start = int(f"{self.tag ^ 0xFFFFFFFF:032b}"[::-1], 2)
-        algorithm = Algorithm(
-            crc_width=32, polynomial=0x04C11DB7, initial_crc=start, reflect_input=True,
-            reflect_output=True, xor_output=0xFFFFFFFF,
-        )  # fmt: skip
-        return algorithm(1).create()
+
+def checksum(previous: int) -> Any:
+    """A circuit for zlib's `crc32(data, previous)`, a bit at a time."""
+    start = int(f"{previous ^ 0xFFFFFFFF:032b}"[::-1], 2)
+    algorithm = Algorithm(
+        crc_width=32, polynomial=0x04C11DB7, initial_crc=start, reflect_input=True,
+        reflect_output=True, xor_output=0xFFFFFFFF,
+    )  # fmt: skip
+    return algorithm(1).create()
 
 
 def link_cost(word_bits: int, window: int, family: Portable) -> Cost:

@@ -20,7 +20,7 @@ from sw.training.batches import Pictures
 from sw.training.losses import Supervised
 from sw.training.optimizers import optimizer_for
 
-CALIBRATION_BATCHES = 100
+CALIBRATION_BATCHES, UNTRAINED_CALIBRATION_BATCHES = 100, 4
 # What an optimizer keeps for each parameter, under its name in a checkpoint.
 _OPTIMIZER_STATE = {
     "momentum": "momentum_buffer", "mean": "exp_avg", "square": "exp_avg_sq", "step": "step",
@@ -58,7 +58,7 @@ class Phase:
         optimizer = optimizer_for(loss, schedule)
         done = self.epochs_done()
         if done is None:
-            calibrate(loss.network, train, recipe)
+            calibrate(loss.network, train, recipe, quickly=schedule.epochs == 0)
             done = 0
             if schedule.epochs == 0:
                 self._save(loss, optimizer, done)
@@ -111,10 +111,11 @@ class Phase:
         loss.load_state_dict(tensors)
 
 
-def calibrate(network: nn.Module, train: Pictures, recipe: Recipe) -> None:
+def calibrate(network: nn.Module, train: Pictures, recipe: Recipe, quickly: bool = False) -> None:
     """Measures the norms' statistics afresh: running averages lag behind moving weights."""
     batches = train.shuffled(64, (recipe.seed, 0), recipe.augment)
-    torch.optim.swa_utils.update_bn(islice(batches, CALIBRATION_BATCHES), network)
+    count = UNTRAINED_CALIBRATION_BATCHES if quickly else CALIBRATION_BATCHES
+    torch.optim.swa_utils.update_bn(islice(batches, count), network)
 
 
 @torch.no_grad()

@@ -23,7 +23,7 @@ from sw.training.memory import keep_freed_memory
 from sw.training.methods import method_for
 from sw.training.phase import Phase, accuracy, predict
 
-EXPORT_CHECK_PICTURES = 2048
+EXPORT_CHECK_PICTURES, UNTRAINED_CHECK_PICTURES = 2048, 32
 GREATEST_EXPORT_LOSS = 0.005
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,8 @@ def _phase(recipe: Recipe, name: str, ignored: set[str], content: bytes, out: Pa
 
 def _check_export(model: Model, network: nn.Module, pictures: Pictures, trained: bool) -> float:
     """Returns the share of labels that freezing the norms leaves unchanged."""
-    chosen = np.random.default_rng(0).permutation(len(pictures))[:EXPORT_CHECK_PICTURES]
+    count = EXPORT_CHECK_PICTURES if trained else UNTRAINED_CHECK_PICTURES
+    chosen = np.random.default_rng(0).permutation(len(pictures))[:count]
     pictures = replace(pictures, pixels=pictures.pixels[chosen], labels=pictures.labels[chosen])
     batches = (model.quantize(inputs.numpy()) for inputs, _ in pictures.in_order())
     scores = np.concatenate([golden.run(model.graph, frames)[:, :, 0, 0] for frames in batches])

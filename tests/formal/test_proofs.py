@@ -12,6 +12,7 @@ from hw.link.crossing import Crossing
 from hw.link.inbox import Inbox
 from hw.memory import Fabric
 from hw.outlet import Outlet
+from hw.sdram.clock_fifo import ClockFifo
 from hw.streams import Repack, SkidBuffer
 from tests.formal.prover import Harness
 
@@ -77,6 +78,18 @@ def test_the_clock_crossing_at_any_two_clocks(tmp_path):
     inside = h.in_order(taken, dut.i.payload, given, dut.o.payload, room=1)
     h.within("a word comes out", 3, here & there & (inside != 0) & ~dut.o.valid)
     h.within("the next is taken", 3, here & there & (inside == 0) & ~dut.i.ready)
+    assert h.broken_rule(tmp_path) is None
+
+
+def test_the_sdrams_fifo_at_any_two_clocks(tmp_path):
+    h, dut = Harness(), ClockFifo(1, "here", "there", depth_bits=2)
+    here, there = h.free(), h.free()
+    ticking = EnableInserter({"here": here, "there": there})(dut)
+    h.m.submodules.dut = DomainRenamer({"here": "sync", "there": "sync"})(ticking)
+    taken, given = h.source(dut.i, here), h.sink(dut.o, there)
+    inside = h.in_order(taken, dut.i.payload, given, dut.o.payload, room=4)
+    h.within("a word comes out", 3, here & there & (inside != 0) & ~dut.o.valid)
+    h.within("a word is taken", 3, here & there & (inside < 4) & ~dut.i.ready)
     assert h.broken_rule(tmp_path) is None
 
 

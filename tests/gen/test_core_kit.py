@@ -7,7 +7,8 @@ from amaranth.sim import Simulator
 from gen.boards import load_board
 from gen.core_kit import accelerator, write_axi_core
 from gen.lowering import lower
-from gen.planner import Plan, make_plan
+from gen.plan import Plan
+from gen.planner import make_plan
 from gen.toolchains import toolchain_of
 from hw.standalone import accelerator as hardware
 from sw import golden

@@ -28,7 +28,7 @@ def loader(tmp_path, monkeypatch):
     def install(says="Done", code=0):
         (tmp_path / "says").write_text(says)
         script = (
-            f'#!/bin/sh\ncd "{tmp_path}"; printf "%s\\n" "$@" > arguments; cat says; exit {code}\n'
+            f'#!/bin/sh\ncd "{tmp_path}"; printf "%s\\n" "$@" >> arguments; cat says; exit {code}\n'
         )
         (tmp_path / "loader").write_text(script)
         (tmp_path / "loader").chmod(0o755)
@@ -90,6 +90,22 @@ def test_what_cannot_be_loaded_is_refused(tmp_path, monkeypatch):
     )
     with pytest.raises(InputError, match="earlier version"):
         flash(tmp_path)
+
+
+def test_weights_for_an_sdram_go_into_flash_first_or_need_a_port(tmp_path, loader, caplog):
+    arguments, report = loader(), built(tmp_path, "ulx3s-85f") / "report.json"
+    more = {"memory": {"flash_offset": 4 << 20}, "link": {"baud": 3_000_000}}
+    report.write_text(json.dumps(json.loads(report.read_text()) | more))
+    (tmp_path / "weights.bin").write_bytes(bytes(70_000))
+    with pytest.raises(InputError, match="give --on PORT"):
+        flash(tmp_path)
+    with pytest.raises(InputError, match="no serial port"):
+        flash(tmp_path, port=str(tmp_path / "tty"))
+    with caplog.at_level("INFO"):
+        flash(tmp_path, "flash")
+    assert "from 0x000000 to 0x00ffff and from 0x400000 to 0x41ffff" in caplog.text
+    assert arguments()[3:5] == ["--offset=4194304", str(tmp_path / "weights.bin")]
+    assert len(arguments()) == 9 and arguments()[-1].endswith("top.bit")
 
 
 def test_the_icesugar_gets_a_copy_on_its_drive(tmp_path, monkeypatch):

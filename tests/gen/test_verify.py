@@ -5,7 +5,8 @@ import pytest
 
 from gen.boards import load_board
 from gen.lowering import lower
-from gen.planner import Plan, make_plan
+from gen.plan import Plan
+from gen.planner import make_plan
 from gen.toolchains import toolchain_of
 from gen.verify import verify
 from hw.pe import adder

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from gen import planner
 from gen.boards import load_board
 from gen.chip import simulated_board
 from gen.lowering import lower
-from gen.planner import Plan, make_plan
+from gen.plan import Plan
+from gen.planner import make_plan
 from gen.toolchains import toolchain_of
 from hw.memory import Fabric
 from hw.schedule import Folding
@@ -44,7 +44,7 @@ def uniform_frames(model, count):
 def test_1100_faults_give_no_wrong_answer_and_the_next_frame_works(monkeypatch, name, window, seed):
     """The time-out and the self-test are shortened, and for the quick run the window."""
     monkeypatch.setattr(protocol, "TIMEOUT_SECONDS", timeout := 200e-6)
-    monkeypatch.setattr(planner, "FEWEST_TIMED_CYCLES", 1)
+    monkeypatch.setattr("gen.plan.FEWEST_TIMED_CYCLES", 1)
     monkeypatch.setattr(protocol, "window_bytes", lambda baud: window)
     model = summing_model(3, 5, 5, -12, 19)
     plan = make_plan(model.graph, load_board(name), 50_000)

@@ -89,12 +89,16 @@ def test_frames_take_the_predicted_cycles(folding):
     assert cycles[-1] - cycles[-1 - per_frame] == spec.cycles
 
 
-def test_an_array_that_cannot_drain_in_time_is_refused():
-    rng = np.random.default_rng(0)
-    graph = Graph(TensorType(2, 4, 4, 0, 15))
-    graph.append("adder", random_adder(rng, graph.input, 8, 4, 0, (1, 1, (0, 0, 0, 0))))
-    with pytest.raises(ValueError, match="must cover its drain, not 8"):
-        lower(graph)[0].stage(Folding(8, 2, 1, 1), Fabric(Portable())).build()
+@pytest.mark.parametrize("stall", [0, 0.4])
+def test_an_array_whose_blocks_are_shorter_than_their_drain_rests(stall):
+    rng, graph = np.random.default_rng(0), Graph(TensorType(3, 4, 5, 0, 15))
+    graph.append("adder", random_adder(rng, graph.input, 13, 4, 0, (1, 1, (0, 0, 0, 0))))
+    spec = lower(graph)[0].stage(Folding(4, 2, 2, 1), Fabric(Portable()))
+    frames = frames_for(rng, graph.input)
+    expected = words_of(Layout("", graph.output, 1), golden.run(graph, frames))
+    words = words_of(Layout("", graph.input, 2), frames)
+    got, cycles = exchange(spec.build(), len(expected), stall, i=words)
+    assert got == expected and (stall or cycles[-1] - cycles[-1 - 20 * 13] == spec.cycles == 384)
 
 
 def test_a_deep_weight_rom_is_cut_into_pages_that_fill_their_blocks():

@@ -1,0 +1,84 @@
+"""Fills the SDRAM with the weights: from the flash at power-up, or else from the link."""
+
+import zlib
+from dataclasses import dataclass
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hw.component import Component
+from hw.cost import Cost
+from hw.link.spec import checksum
+from hw.sdram.controller import ADDRESS_BITS, WORD_BITS
+from hw.sdram.flash import FLASH_PINS, FlashReader
+from hw.streams import beats
+
+LOADER_COST = Cost(lut=330, ff=290)
+_WORD_BYTES = WORD_BITS // 8
+# As the link sees the loader. It takes `i` while `offering`, and is `done` after the last byte or
+# a wrong first word. Until it has `settled`, it is busy with the flash.
+LOADING = wiring.Signature({
+    "i": Out(beats(8)), "offering": Out(1), "done": In(1), "settled": In(1), "loaded": In(1),
+})  # fmt: skip
+
+
+@dataclass(frozen=True)
+class LoaderSpec:
+    """The first word of `image` only tells it from another; it goes to the memory's last place.
+
+    A design that is `preloaded` takes its memory's contents on trust, for quick simulation.
+    """
+
+    image: bytes
+    flash_offset: int
+    preloaded: bool = False
+
+
+class Loader(Component):
+    """`o` has each word above its address. Once the checksum passes, it is `loaded` for good."""
+
+    def __init__(self, spec: LoaderSpec):
+        self._spec = spec
+        super().__init__({
+            "running": In(1), "link": In(LOADING), "flash": Out(FLASH_PINS),
+            "o": Out(beats(ADDRESS_BITS + WORD_BITS)),
+        })  # fmt: skip
+
+    def elaborate(self, platform: object) -> Module:
+        m, spec, link = Module(), self._spec, self.link
+        m.submodules.reader = reader = FlashReader(spec.flash_offset)
+        m.submodules.check = check = checksum(0)
+        wiring.connect(m, reader.pins, wiring.flipped(self.flash))
+        settled, loaded = Signal(init=spec.preloaded), Signal(init=spec.preloaded)
+        word, address, bit = (
+            Signal(WORD_BITS),
+            Signal(ADDRESS_BITS, init=-1),
+            Signal(range(WORD_BITS)),
+        )
+        active = Mux(settled, link.offering, self.running)
+        byte = Mux(settled, link.i.payload, reader.o.payload)
+        step = active & Mux(settled, link.i.valid, reader.o.valid) & ~self.o.valid & ~link.done
+        taken, last = step & bit[:3].all(), address == len(spec.image) // _WORD_BYTES - 2
+        m.d.comb += [
+            reader.reading.eq(self.running & ~settled),
+            reader.o.ready.eq(taken),
+            link.i.ready.eq(taken & settled),
+            link.settled.eq(settled),
+            link.loaded.eq(loaded),
+            check.data.eq(byte.bit_select(bit[:3], 1)),
+            check.valid.eq(step),
+            self.o.payload.eq(Cat(address, word)),
+        ]
+        with m.If(step):
+            m.d.sync += [word.eq(Cat(word[1:], check.data)), bit.eq(bit + 1)]
+            m.d.sync += self.o.valid.eq(bit.all())
+        m.d.sync += link.done.eq(0)
+        with m.If(self.o.valid & self.o.ready):
+            foreign = address.all() & (check.crc != zlib.crc32(spec.image[:_WORD_BYTES]))
+            m.d.sync += [self.o.valid.eq(0), address.eq(address + 1), link.done.eq(last | foreign)]
+            m.d.sync += loaded.eq(last & (check.crc == zlib.crc32(spec.image)))
+        with m.If(link.done | (~active & ~self.o.valid)):
+            m.d.comb += check.start.eq(1)
+            m.d.sync += [address.eq(-1), bit.eq(0), settled.eq(settled | link.done)]
+        return m
