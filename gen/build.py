@@ -13,6 +13,7 @@ from gen import bitstream
 from gen.boards import is_bundled
 from gen.folders import REPORT_FILE, WEIGHTS_FILE, check_folder, publish
 from gen.page import render_page
+from gen.plan import Plan
 from gen.planner import Rate, make_plan
 from gen.report import Report, make_report, summary
 from gen.sdram import weight_file
@@ -40,6 +41,17 @@ _EVERY_FILE = sorted(
 )
 
 
+def _attempts(plan: Plan, fps: Rate, needed_mhz: float) -> tuple[float, int]:
+    """The clock to route for, and how many seeds to try."""
+    toolchain = toolchain_of(plan.board)
+    if plan.core.loop:  # It waits on its SDRAM, and was timed at this ratio of the two clocks.
+        return plan.mhz, 1
+    # One step of the PLL above the need, since it rounds down.
+    mhz = toolchain.fastest_mhz if fps == "max" else max(plan.mhz, 1.03 * needed_mhz)
+    several = fps == "max" and plan.cost.lut <= MOST_LUTS_FOR_SEEDS
+    return min(mhz, toolchain.dsp_mhz) if plan.cost.dsp else mhz, SEEDS_FOR_MAX if several else 1
+
+
 def build(
     model: Model, board: Board, fps: Rate, frames: np.ndarray, out: Path, *,
     netlist: bool = False, name: str = "The model",
@@ -60,18 +72,7 @@ def build(
             log.info("Generating about %s LUTs for %s", f"{plan.cost.lut:,.0f}", board.name)
             verification = verify(plan, frames, write_core(plan, folder))
             needed = 0 if fps is None or fps == "max" else fps * verification.cycles_per_frame / 1e6
-            # One step of the PLL above the need, since it rounds down.
-            target = (
-                toolchain.fastest_mhz if fps == "max" else max(toolchain.planned_mhz, 1.03 * needed)
-            )
-            target = min(target, toolchain.dsp_mhz) if plan.cost.dsp else target
-            # A loop waits on its SDRAM, and was timed at this ratio of the two clocks.
-            target = plan.mhz if plan.core.loop else target
-            count = (
-                SEEDS_FOR_MAX
-                if target > plan.mhz and fps == "max" and plan.cost.lut <= MOST_LUTS_FOR_SEEDS
-                else 1
-            )
+            target, count = _attempts(plan, fps, needed)
             seeds = [attempt * SEEDS_FOR_MAX + n + 1 for n in range(count)]
             try:
                 routed = bitstream.make_bitstream(model, plan, folder, target, seeds, few)
@@ -95,10 +96,10 @@ def build(
             (folder / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", "utf-8")
             (folder / SUMMARY_FILE).write_text(summary(report), "utf-8")
             (folder / PAGE_FILE).write_text(render_page(report), "utf-8")
+            names = files(toolchain)
             if plan.core.loop:
                 (folder / WEIGHTS_FILE).write_bytes(weight_file(plan))
-            publish(
-                folder, out, files(toolchain) + [WEIGHTS_FILE] * bool(plan.core.loop), _EVERY_FILE
-            )
+                names.append(WEIGHTS_FILE)
+            publish(folder, out, names, _EVERY_FILE)
             return report
     raise ToolError(f"no bitstream after {ATTEMPTS} attempts: {problem}")

@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import subprocess
-from contextlib import ExitStack, closing
+import time
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
@@ -30,7 +31,9 @@ USB_ADVICE = (
     "put openFPGALoader's 99-openfpgaloader.rules into /etc/udev/rules.d (Debian's package has"
     " done so), run `sudo usermod -aG plugdev $USER`, log in again and replug the board"
 )
-PATIENCE_SECONDS = 600
+# A ULX3S's programmer is slow, and a write to flash must not be cut short.
+PATIENCE_SECONDS, SLOWEST_BYTES_PER_SECOND = 600, 1000
+REAPPEARING_SECONDS = 5
 FLASH_BYTES, SECTOR_BYTES = 16 << 20, 64 << 10
 # What openFPGALoader and libftdi print, and what the user can do. The first match counts.
 _CAUSES = {
@@ -96,31 +99,26 @@ def flash(
     if memory == "ram" and not has_ram:
         raise InputError(f"the {build.board} is loaded only through its flash; leave out --to")
     memory = memory or ("ram" if has_ram else "flash")
-    with ExitStack() as stack:
-        # Whatever can be wrong with the weights or the port shows before the board is touched.
-        weights = (folder / WEIGHTS_FILE).read_bytes() if build.memory else b""
-        if weights and memory == "ram" and not port:
-            raise InputError(
-                "this design needs its weights too: give --on PORT to send them over the link,"
-                " or --to flash to store both"
-            )
-        serial = (
-            stack.enter_context(closing(SerialPort(port)))
-            if weights and port and memory == "ram"
-            else None
+    # Whatever can be wrong with the weights or the port shows before the board is touched.
+    weights = (folder / WEIGHTS_FILE).read_bytes() if build.memory and memory == "ram" else b""
+    if weights and not port:
+        raise InputError(
+            "this design needs its weights too: give --on PORT to send them over the link,"
+            " or --to flash to store both"
         )
-        _load(build, build.loader, bitstream, memory, cable)
-        if serial and build.link:
-            log.info("Sending the weights, for about %.0f s", 10 * len(weights) / build.link.baud)
-            serial.find_board([build.link.baud], LONGEST_HELLO_SECONDS)
-            load_weights(serial, weights)
+    if weights and port:
+        SerialPort(port).close()
+    _load(build, build.loader, bitstream, memory, cable)
+    if weights and port and build.link:
+        _send(weights, port, build.link.baud)
     return {"board": build.board, "bitstream": str(bitstream), "memory": memory}
 
 
 def _load(
     build: _Build, loader: LoaderKeys, bitstream: Path, memory: str, cable: str | None
 ) -> None:
-    files = {0: bitstream}
+    files, copied = {0: bitstream}, None if cable else loader.drive
+    options = [] if copied else _selection(loader, cable, build.board)
     if memory == "flash" and build.memory:  # First, so that the new design finds them as it starts.
         files = {build.memory.flash_offset: bitstream.with_name(WEIGHTS_FILE)} | files
     ranges = [(offset, offset + path.stat().st_size) for offset, path in files.items()]
@@ -133,13 +131,23 @@ def _load(
             f"{start:#08x} to {(end - 1) | SECTOR_BYTES - 1:#08x}" for start, end in sorted(ranges)
         )
         log.info("Overwriting the %s's flash from %s", build.board, " and from ".join(spans))
-    if loader.drive and not cable:
-        _copy_to_drive(bitstream, loader.drive, build.board)
+    if copied:
+        _copy_to_drive(bitstream, copied, build.board)
         return
-    options = _selection(loader, cable, build.board)
     options += ["--write-sram"] if memory == "ram" else ["--write-flash", "--verify"]
     for offset, path in files.items():
-        _run([*options, *[f"--offset={offset}"] * bool(offset), str(path.resolve())], build.board)
+        _run([*options, *[f"--offset={offset}"] * bool(offset)], path, build.board)
+
+
+def _send(weights: bytes, port: str, baud: int) -> None:
+    # The loader borrows the same USB chip, so its port may take a moment to come back.
+    deadline = time.monotonic() + REAPPEARING_SECONDS
+    while not os.access(port, os.W_OK) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    log.info("Sending the weights, for about %.0f s", 10 * len(weights) / baud)
+    with closing(SerialPort(port)) as serial:
+        serial.find_board([baud], LONGEST_HELLO_SECONDS)
+        load_weights(serial, weights)
 
 
 def _read_build(path: Path) -> _Build:
@@ -163,13 +171,15 @@ def _selection(loader: LoaderKeys, cable: str | None, board: str) -> list[str]:
     return [f"--{key}={name}" for key, name in (("board", loader.board), ("cable", cable)) if name]
 
 
-def _run(arguments: list[str], board: str) -> None:
+def _run(options: list[str], file: Path, board: str) -> None:
+    arguments = [*options, str(file.resolve())]
+    seconds = PATIENCE_SECONDS + file.stat().st_size / SLOWEST_BYTES_PER_SECOND
     if not (path := program()):
         raise ToolError(f"{PROGRAM} is not on PATH; {INSTALL_ADVICE}")
     try:
         done = subprocess.run(
             [path, *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT, text=True, errors="replace", timeout=PATIENCE_SECONDS,
+            stderr=subprocess.STDOUT, text=True, errors="replace", timeout=seconds,
         )  # fmt: skip
     except subprocess.TimeoutExpired:
         raise ToolError(f"{PROGRAM} hangs; replug the board and try again") from None

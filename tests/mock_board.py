@@ -20,7 +20,8 @@ def septets(number, count):
 
 
 class _Board:
-    def __init__(self, model, line, deaf_bytes):
+    def __init__(self, model, line, deaf_bytes, weights):
+        self.weights = weights
         self.model, self.line, self.deaf_bytes, self.stopped = model, line, deaf_bytes, False
         self.tag, self.taken = protocol.model_tag(model), 0
 
@@ -53,7 +54,8 @@ class _Board:
             while True:
                 if (command := self.take(1)) == b"H":
                     self.taken, self.heard, self.sent = 0, self.tag, self.tag
-                    own = protocol.Identity(self.tag, WINDOW, tensor.pixels, TIMED_FRAMES, CLOCK_HZ)
+                    timing = tensor.pixels, TIMED_FRAMES, CLOCK_HZ
+                    own = protocol.Identity(self.tag, WINDOW, *timing, not self.weights)
                     os.write(self.line, own.message())
                 elif command == b"F":
                     self.heard = zlib.crc32(data := self.take(-(-size // 8)), self.heard)
@@ -66,17 +68,19 @@ class _Board:
                     self.answer(
                         0xC2, frame := tensor.values(np.reshape(codes, shape).transpose(2, 0, 1))
                     )
+                elif command == b"W" and self.take(len(self.weights)) == self.weights:
+                    self.weights = b""
                 elif command == b"T":
                     cycles = TIMED_FRAMES * CYCLES
                     self.answer(0xC4, frame, septets(cycles, 6) + septets(cycles // 6, 6))
 
 
 @contextmanager
-def mock_board(model, deaf_bytes=0):
+def mock_board(model, deaf_bytes=0, weights=b""):
     """Yields its port's name. It ignores its first bytes, as it would those at a wrong rate."""
     line, port = pty.openpty()
     tty.setraw(port)
-    board = _Board(model, line, deaf_bytes)
+    board = _Board(model, line, deaf_bytes, weights)
     (thread := threading.Thread(target=board.serve)).start()
     try:
         yield os.ttyname(port)

@@ -18,8 +18,6 @@ SLOT_CYCLES, WORD_BITS, TAG_BITS = 4, 64, 2
 COLUMN_BITS, BANK_BITS, ROW_BITS = 7, 2, 13
 ADDRESS_BITS = COLUMN_BITS + BANK_BITS + ROW_BITS
 POWER_UP_MICROSECONDS, REFRESH_MICROSECONDS, FIRST_REFRESHES = 200, 7.8, 8
-# Draining the pipeline, closing the banks, and the refresh itself.
-REFRESH_SLOTS = 5
 # From a command on the pins until its first data is in their input register.
 READ_CYCLES = 4
 

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from boards import BOARD_FILES
@@ -11,6 +12,10 @@ from gen.boards import load_board
 from gen.flash import flash
 from gen.toolchains import toolchain_of
 from sw.errors import InputError, ToolError
+from sw.host import Driver
+from sw.model import Model
+from tests.graphs import tiny_classifier
+from tests.mock_board import mock_board
 
 
 def built(folder, name):
@@ -106,6 +111,13 @@ def test_weights_for_an_sdram_go_into_flash_first_or_need_a_port(tmp_path, loade
     assert "from 0x000000 to 0x00ffff and from 0x400000 to 0x41ffff" in caplog.text
     assert arguments()[3:5] == ["--offset=4194304", str(tmp_path / "weights.bin")]
     assert len(arguments()) == 9 and arguments()[-1].endswith("top.bit")
+
+    model = Model(tiny_classifier())
+    (tmp_path / "weights.bin").write_bytes(weights := bytes(range(256)) * 9)
+    with mock_board(model, weights=weights) as port:
+        assert flash(tmp_path, port=port)["memory"] == "ram"
+        with Driver.open(model, port) as driver:
+            assert len(driver.classify(np.zeros((1, 3, 6, 6), int))) == 1
 
 
 def test_the_icesugar_gets_a_copy_on_its_drive(tmp_path, monkeypatch):
