@@ -12,8 +12,8 @@ _PARTS = {
 }  # fmt: skip
 _OTHERS = {"argmax": "the arg-max", "inlet": "the core's input", "fork": "a fork"}
 _AROUND = {
-    "replay": "the self-test", "inward": "the link", "outward": "the link",
-    "memory": "the SDRAM's port",
+    "replay": "the self-test", "cycles": "the self-test", "inward": "the link",
+    "outward": "the link", "memory": "the SDRAM's port",
 }  # fmt: skip
 _SEARCHED_CELLS = 200
 

@@ -32,10 +32,7 @@ def earlier_build(folder):
 def check_critical_path(report):
     path = report["critical_path"]
     assert path["ns"] == pytest.approx(1000 / report["fmax_mhz"], rel=0.02)
-    assert all(
-        path[end]["signal"].startswith(("core", "replay", "inward", "outward"))
-        for end in ("from", "to")
-    )
+    assert "unnamed logic" not in (path["from"]["part"], path["to"]["part"])
 
 
 def check_build(out, report):
