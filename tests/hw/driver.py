@@ -4,6 +4,15 @@ import random
 
 from amaranth.sim import Simulator
 
+from hw.families.ice40 import Ice40
+
+
+class PlainIce40(Ice40):
+    """Amaranth cannot simulate an instantiated ROM; `test_ice40.py` checks those under cocotb."""
+
+    def _rom(self, m, ports, words):
+        return self.logic_ram(m, ports, len(words), words, {})
+
 
 def words_of(layout, frames):
     return [int.from_bytes(row.tobytes(), "little") for row in layout.pack(frames)]

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gen.lowering import lower
-from hw.families.ice40 import Ice40
 from hw.families.portable import Portable
 from hw.memory import Fabric
 from hw.schedule import Folding
@@ -24,7 +23,7 @@ from tests.graphs import (
     random_stage,
     tiny_classifier,
 )
-from tests.hw.driver import exchange, words_of
+from tests.hw.driver import PlainIce40, exchange, words_of
 
 
 def check_stages(graph, rng, stall=0, frames=None, family=None):
@@ -48,7 +47,9 @@ def test_any_operator_at_any_folding_equals_the_golden_model(seed, stall):
 
 
 @settings(max_examples=80)
-@given(st.integers(0, 1 << 32), st.sampled_from([0, 0.4]), st.sampled_from([Portable(), Ice40()]))
+@given(
+    st.integers(0, 1 << 32), st.sampled_from([0, 0.4]), st.sampled_from([Portable(), PlainIce40()])
+)
 def test_any_binary_block_at_any_folding_equals_the_golden_model(seed, stall, family):
     rng = np.random.default_rng(seed)
     check_stages(random_binary_graph(rng), rng, stall, family=family)
