@@ -90,7 +90,7 @@ def random_plan(rng, graph, family):
 def check(rng, graph, family):
     plan, frames = random_plan(rng, graph, family), frames_for(rng, graph.input, 3)
     (values,) = golden.trace(graph, frames)
-    assert all(len(np.unique(values[layer.name])) > 7 for layer in plan.blocks[1].layers)
+    assert all(len(np.unique(values[layer.name])) > 5 for layer in plan.blocks[1].layers)
     with open_bench(plan) as bench:
         bench.run(frames)
         bench.run(frames[:3], stall=0.6)

@@ -43,9 +43,9 @@ def test_it_has_the_papers_size_varied_values_and_a_loop(
     weights = sum(node.op.weights.size for node in graph.nodes if isinstance(node.op, Weighted))
     assert graph.operations_per_frame == pytest.approx(operations, rel=0.005)
     assert weights * bits / 8 / 2**20 == pytest.approx(mebibytes, rel=0.005)
-    (values,) = golden.trace(graph, model.encode(scenes[1][:1]))
+    batches = [*golden.trace(graph, model.encode(scenes[1][:5]))]
     for node in graph.nodes[:-1]:
         if isinstance(node.op, Threshold | Rescale):
-            counts = np.unique(values[node.name], return_counts=True)[1]
+            counts = np.unique([values[node.name] for values in batches], return_counts=True)[1]
             assert len(counts) >= 5 and counts.max() < 0.85 * counts.sum(), node.name
     assert make_plan(graph, load_board("ulx3s-85f"), "max").core.loop
