@@ -55,11 +55,13 @@ class Simulator:
     ):  # fmt: skip
         self.folder, self._top, self._runner = folder, top, get_runner("verilator")
         self._runner.log.setLevel(logging.CRITICAL)
-        flags = [*_FLAGS, *["--trace-depth", "3", "--no-trace-params"] * traced]
+        flags = [*_FLAGS, *["--no-trace-params"] * traced]
         # lutloom and cocotb may be installed under a path with spaces, so links lead to them.
         (links := folder / "links").mkdir()
         shared = {name: _linked(getattr(config, name), links) for name in ("share_dir", "libs_dir")}
         marks = [f'public_flat_rw -module "{top}" -var "{name}"\n' for name in public]
+        # Deeper signals would make a frame's trace take gigabytes.
+        marks += [f'tracing_off -scope "*"\ntracing_on -scope "{top}" -levels 3\n'] * traced
         (control := folder / "public.vlt").write_text("".join(["`verilator_config\n", *marks]))
         files = [Verilog(shutil.copy(file, links)) for file in (*sources, *CELL_MODELS)]
         with (
