@@ -1,4 +1,4 @@
-// An SPI flash that knows the read command 03h in mode 0, with the limits of ISSI's IS25LP128. Any
+// An SPI flash that knows the read command 03h in mode 0, with the usual limits of such chips. Any
 // other command or a violation ends the simulation. Outside flash.bin, it is blank.
 module flash #(parameter OFFSET = 0, BYTES = 1) (input select_n, clock, to_flash, output reg from_flash = 1);
   localparam SHORTEST_PERIOD = 20000, SELECT_SETUP = 5000, OUTPUT_VALID = 7000;
