@@ -74,17 +74,17 @@ class Stretch:
 def with_stretch(blocks: Sequence[Block]) -> list[Block | Stretch] | None:
     """The longest stretch from the second adder layer on; the first has wider inputs."""
     starts = [n for n, block in enumerate(blocks) if isinstance(block.nodes[0].op, ops.Adder)]
-    for end in range(len(blocks) - 1, 0, -1):
-        for start in starts[1:2]:
-            if stretch := _stretch(blocks[start:end], blocks[end:]):
-                return [*blocks[:start], stretch, *blocks[end:]]
+    start = starts[1] if len(starts) > 1 else len(blocks)
+    for end in range(len(blocks) - 1, start, -1):
+        if stretch := _stretch(blocks[start:end], blocks[end:]):
+            return [*blocks[:start], stretch, *blocks[end:]]
     return None
 
 
 def _stretch(blocks: Sequence[Block], after: Sequence[Block]) -> Stretch | None:
     nodes = [node for block in blocks for node in block.nodes]
-    later = {block.nodes[-1].name for block in (*blocks[-1:], *after)}
-    if not blocks or not all(later >= {*block.nodes[0].inputs} for block in after):
+    later = {block.nodes[-1].name for block in (blocks[-1], *after)}
+    if not all(later >= {*block.nodes[0].inputs} for block in after):
         return None  # Something passes it by, or leaves from its middle.
     readers = [(name, b.nodes[0].op) for b in (*blocks, *after) for name in b.nodes[0].inputs]
     uses, layers = Counter(name for name, _ in readers), list[LoopLayer]()

@@ -118,10 +118,9 @@ class LoopSpec:
         """Those of each reader and writer. `Loop` has the events that they wait for."""
         stage, maps, layers = self.stage, self.maps, range(len(self.sources))
         shares = [(s.filters or 0, n) for s, n in zip(stage.sweeps, stage.slices, strict=True)]
-        steps = sum(s.group_steps * n for s, n in zip(stage.schedules, stage.slices, strict=True))
         adding = [(n, second) for n, second in enumerate(self.seconds) if second is not None]
         jobs = {
-            "weights": [Job(0, steps * self.step_words, events=1)],
+            "weights": [Job(0, maps[0].start, events=1)],
             "maps": [
                 maps[self.sources[n]].whole(stage.sweeps[n].channels, stage.slices[n], events)
                 for n, events in zip(layers, self._waits(self.sources), strict=True)

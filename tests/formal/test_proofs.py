@@ -1,5 +1,6 @@
 """The handshakes, FIFOs and credits, for every sequence of words and stalls, at small sizes."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -68,28 +69,21 @@ def test_changing_the_lanes_there_and_back(tmp_path):
     assert h.broken_rule(tmp_path) is None
 
 
-def test_the_clock_crossing_at_any_two_clocks(tmp_path):
+@pytest.mark.parametrize(
+    ("build", "room"),
+    [(partial(Crossing, 2), 1), (partial(ClockFifo, 1, depth_bits=2), 4)],
+    ids=["the link's crossing", "the SDRAM's FIFO"],
+)
+def test_between_any_two_clocks(tmp_path, build, room):
     """Each clock ticks or not in each cycle of a third."""
-    h, dut = Harness(), Crossing(2, "here", "there")
+    h, dut = Harness(), build("here", "there")
     here, there = h.free(), h.free()
     ticking = EnableInserter({"here": here, "there": there})(dut)
     h.m.submodules.dut = DomainRenamer({"here": "sync", "there": "sync"})(ticking)
     taken, given = h.source(dut.i, here), h.sink(dut.o, there)
-    inside = h.in_order(taken, dut.i.payload, given, dut.o.payload, room=1)
+    inside = h.in_order(taken, dut.i.payload, given, dut.o.payload, room)
     h.within("a word comes out", 3, here & there & (inside != 0) & ~dut.o.valid)
-    h.within("the next is taken", 3, here & there & (inside == 0) & ~dut.i.ready)
-    assert h.broken_rule(tmp_path) is None
-
-
-def test_the_sdrams_fifo_at_any_two_clocks(tmp_path):
-    h, dut = Harness(), ClockFifo(1, "here", "there", depth_bits=2)
-    here, there = h.free(), h.free()
-    ticking = EnableInserter({"here": here, "there": there})(dut)
-    h.m.submodules.dut = DomainRenamer({"here": "sync", "there": "sync"})(ticking)
-    taken, given = h.source(dut.i, here), h.sink(dut.o, there)
-    inside = h.in_order(taken, dut.i.payload, given, dut.o.payload, room=4)
-    h.within("a word comes out", 3, here & there & (inside != 0) & ~dut.o.valid)
-    h.within("a word is taken", 3, here & there & (inside < 4) & ~dut.i.ready)
+    h.within("a word is taken", 3, here & there & (inside < room) & ~dut.i.ready)
     assert h.broken_rule(tmp_path) is None
 
 
