@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from amaranth import Cat, Const, Module, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.hdl import ValueLike
 
 
@@ -41,6 +41,14 @@ def pulse_while(m: Module, value: Value, enable: Value, cycles: int) -> Value:
 
 def every(flags: Iterable[ValueLike]) -> Value:
     return Cat(*flags).all()
+
+
+def chosen(one_hot: Value, words: Sequence[Value]) -> Value:
+    """A tree of gates: a chain of multiplexers would stay a chain in synthesis."""
+    if len(words) == 1:
+        return Mux(one_hot[0], words[0], 0)
+    half = len(words) // 2
+    return chosen(one_hot[:half], words[:half]) | chosen(one_hot[half:], words[half:])
 
 
 def fields(word: Value, bits: int) -> list[Value]:

@@ -13,7 +13,7 @@ from amaranth.lib.wiring import In, Out
 from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
-from hw.pipeline import ceil_div, fields
+from hw.pipeline import ceil_div, chosen, fields
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,7 @@ class _Split(Component):
         step = self.i.valid & self.o.ready
         part, ending = _parts_of_pixel(m, step, self._parts, self._count)
         m.d.comb += [self.o.valid.eq(self.i.valid), self.i.ready.eq(self.o.ready & ending)]
-        for chosen, word in zip(part, fields(self.i.payload, len(self.o.payload)), strict=True):
-            with m.If(chosen):
-                m.d.comb += self.o.payload.eq(word)
+        m.d.comb += self.o.payload.eq(chosen(part, fields(self.i.payload, len(self.o.payload))))
         return m
 
 

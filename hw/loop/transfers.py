@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
 import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -16,7 +14,7 @@ from hw.counters import Odometer, balance_cost, follow, odometer_cost, solvent
 from hw.fifo import Fifo
 from hw.memory import Fabric
 from hw.outlet import WORD_BY_WORD, Outlet, outlet_cost
-from hw.pipeline import delay, pulse
+from hw.pipeline import chosen, delay, pulse
 from hw.schedule import PassTable
 from hw.sdram.controller import ADDRESS_BITS, MEMORY, TAG_BITS, WORD_BITS
 from hw.streams import beats
@@ -145,17 +143,13 @@ class Arbiter(Component):
         for own, mover in zip(turn, movers, strict=True):
             m.d.sync += mover.served.eq(free & own & mover.wants)
 
-        def chosen(values: Sequence[Value], turns: Value) -> Value:
-            parts = (Mux(own, value, 0) for own, value in zip(turns, values, strict=True))
-            return reduce(or_, parts)
-
         count = len(self._readers)
         with m.If(~requests.valid):
             m.d.sync += [
-                offered.address.eq(chosen([mover.address for mover in movers], turn)),
+                offered.address.eq(chosen(turn, [mover.address for mover in movers])),
                 offered.write.eq(turn[count:].any()),
-                offered.tag.eq(chosen([*map(Const, range(count))], turn[:count])),
-                offered.word.eq(chosen([writer.word for writer in self._writers], turn[count:])),
+                offered.tag.eq(chosen(turn[:count], [*map(Const, range(count))])),
+                offered.word.eq(chosen(turn[count:], [writer.word for writer in self._writers])),
             ]
         answer, word = self.memory.answer, delay(m, self.memory.answer.word)
         for tag, reader in enumerate(self._readers):
