@@ -14,7 +14,7 @@ from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import Verilog, get_runner
 
 from sim.runtime import kept_runtime
-from sim.verilator import search_path
+from sim.verilator import scheduling_flags, search_path
 from sw.errors import ToolError
 from sw.files import replacing
 
@@ -55,7 +55,7 @@ class Simulator:
     ):  # fmt: skip
         self.folder, self._top, self._runner = folder, top, get_runner("verilator")
         self._runner.log.setLevel(logging.CRITICAL)
-        flags = [*_FLAGS, *["--no-trace-params"] * traced]
+        flags = [*_FLAGS, *scheduling_flags(), *["--no-trace-params"] * traced]
         # lutloom and cocotb may be installed under a path with spaces, so links lead to them.
         (links := folder / "links").mkdir()
         shared = {name: _linked(getattr(config, name), links) for name in ("share_dir", "libs_dir")}

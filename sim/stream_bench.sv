@@ -20,7 +20,7 @@ module stream_bench #(
   wire [PROBES*PROBE_BITS-1:0] probe_words;
   reg [47:0] cycle = 0;
   reg [31:0] quiet = 0, received = 0, noise = 0;
-  wire rst = cycle < 8;
+  reg rst = 1;
   integer stimulus, record;
 
 `ifdef SDRAM
@@ -52,6 +52,7 @@ module stream_bench #(
   always @(posedge clk) if (start && !finished) begin
     cycle <= cycle + 1;
     quiet <= quiet + 1;
+    rst <= cycle < 7;
     noise <= cycle == 0 ? seed : noise * 1664525 + 1013904223;
     if (cycle == 0) begin
       stimulus = $fopen("stimulus.hex", "r");

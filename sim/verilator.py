@@ -36,6 +36,14 @@ def search_path() -> str:
     return f"{prefix / 'bin'}{os.pathsep}{path}"
 
 
+def scheduling_flags() -> list[str]:
+    """No bench waits for `#0`. A Verilator that allows for it runs every clock's logic slower."""
+    program, flag = shutil.which("verilator", path=search_path()), "--no-sched-zero-delay"
+    assert program
+    known = not subprocess.run([program, flag, "--version"], capture_output=True).returncode
+    return [flag] * known
+
+
 def describe() -> str:
     """Which Verilator a simulation would use, without installing any."""
     if (version := _version(program := shutil.which("verilator"))) >= OLDEST:
