@@ -46,7 +46,8 @@ class Loader:
 class Board:
     """`rx` is the pin on which the chip receives. An iCE40 has no `speed` grade.
 
-    A board with an SDRAM and a flash has `memory_pins`: each top-level port with its pin.
+    `memory_pins` has each top-level port with its pin, for an ECP5's SDRAM and flash or an
+    iCE40's flash.
     """
 
     name: str

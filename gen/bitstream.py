@@ -35,10 +35,6 @@ CLOCK_MARGIN = 1.001
 PLACER = "--placer-heap-timingweight 25"
 # Of its two names, core_clock and core_clk, synthesis may keep either.
 _CORE_CLOCK = "core_cl"
-_MEMORY_PIN = """\
-LOCATE COMP "{0}" SITE "{1}";
-IOBUF PORT "{0}" IO_TYPE=LVCMOS33 DRIVE=4 SLEWRATE=FAST;
-"""
 _ENDS = "from", "to"
 
 log = logging.getLogger(__name__)
@@ -159,7 +155,7 @@ def _run_nextpnr(board: Board, folder: Path, seed: int, seconds: float | None) -
 def _write_constraints(board: Board, folder: Path, memories: bool = False) -> None:
     toolchain = toolchain_of(board)
     lines = [toolchain.constraint_lines.format(board=board)]
-    lines += [_MEMORY_PIN.format(*pin) for pin in board.memory_pins * memories]
+    lines += [toolchain.memory_pin.format(*pin) for pin in board.memory_pins * memories]
     (folder / toolchain.constraints).write_text("".join(lines))
 
 

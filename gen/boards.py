@@ -19,13 +19,17 @@ Word = Annotated[str, Field(pattern=r"^\w[\w.+:-]{0,63}$")]
 _PACKAGE_PIN = re.compile(r"[A-Z]{0,2}[0-9]{1,3}")
 _PACKAGE_PREFIXES = {"BG": "CABGA", "MG": "CSFBGA", "TG": "TQFP"}
 # The ports of `hw.sdram.pads`, from their lowest bit, in amaranth-boards' names.
-_MEMORY_PORTS = {
+_FLASH_PORTS = {
+    "flash_out": ["spi_flash.cs", "spi_flash.copi", "spi_flash.hold", "spi_flash.wp"],
+    "flash_in": ["spi_flash.cipo"],
+}
+_SDRAM_PORTS = {
     "sdram_clock": ["sdram.clk"], "sdram_enable": ["sdram.clk_en"], "sdram_bank": ["sdram.ba"],
     "sdram_command": ["sdram.we", "sdram.cas", "sdram.ras"], "sdram_address": ["sdram.a"],
     "sdram_low": ["sdram.cs", "sdram.dqm"], "sdram_data": ["sdram.dq"],
-    "flash_out": ["spi_flash.cs", "spi_flash.copi", "spi_flash.hold", "spi_flash.wp"],
-    "flash_in": ["spi_flash.cipo"],
+    **_FLASH_PORTS,
 }  # fmt: skip
+_MEMORY_PORTS = {"ecp5": _SDRAM_PORTS, "ice40": {"flash_clock": ["spi_flash.clk"], **_FLASH_PORTS}}
 _OSCILLATOR_MHZ = {"ecp5": (10, 400), "ice40": (10, 133)}
 
 
@@ -112,18 +116,16 @@ def _platform(name: str) -> tuple[dict[str, Any], dict[str, str]]:
         keys["speed"] = int(platform.speed)
     if uart := platform.resources.get(("uart", 0)):
         keys |= {line.name: line.ios[0].names[0] for line in uart.ios if line.name in ("rx", "tx")}
-    keys["memory_pins"] = _memory_pins(platform.resources)
+    keys["memory_pins"] = _memory_pins(platform.resources, _MEMORY_PORTS[chip.family])
     return keys, headers
 
 
-def _memory_pins(resources: dict) -> tuple[tuple[str, str], ...]:
+def _memory_pins(resources: dict, wanted: dict[str, list[str]]) -> tuple[tuple[str, str], ...]:
     chips = [resources.get((name, 0)) for name in ("sdram", "spi_flash")]
     pins = {f"{c.name}.{line.name}": line.ios[0].names for c in chips if c for line in c.ios}
-    if not all(line in pins for lines in _MEMORY_PORTS.values() for line in lines):
+    if not all(line in pins for lines in wanted.values() for line in lines):
         return ()
-    ports = {
-        port: [p for line in lines for p in pins[line]] for port, lines in _MEMORY_PORTS.items()
-    }
+    ports = {port: [p for line in lines for p in pins[line]] for port, lines in wanted.items()}
     return tuple(
         (f"{port}[{n}]" if len(own) > 1 else port, pin)
         for port, own in ports.items()
@@ -152,13 +154,13 @@ def _board(name: str, keys: dict[str, Any], headers: dict[str, str]) -> Board:
     package = keys["package"].upper() if chip.family == "ecp5" else keys["package"].lower()
     package = _PACKAGE_PREFIXES.get(package[:2], package[:2]) + package[2:]
     loader, memory = Loader(**keys.get("loader", {})), keys.get("memory_pins", ())
-    if keys.get("sdram") and not memory:
+    if keys.get("sdram") and not (memory and chip.family == "ecp5"):
         raise InputError(
             "sdram needs a platform whose SDRAM and flash are described as the ULX3S's"
         )
     return Board(
         name, chip, package, keys.get("speed"), clock_hz, pins[0], pins[1], pins[2], keys["baud"],
-        loader, memory if keys.get("sdram") else (),
+        loader, memory if keys.get("sdram") or chip.family == "ice40" else (),
     )  # fmt: skip
 
 

@@ -16,7 +16,7 @@ from gen.page import render_page
 from gen.plan import Plan
 from gen.planner import Rate, make_plan
 from gen.report import Report, make_report, summary
-from gen.sdram import weight_file
+from gen.sdram import loader_spec
 from gen.toolchains import TOOLCHAINS, Toolchain, toolchain_of
 from gen.verify import verify, write_core
 from hw.sdram.port import SLOWEST_CORE_MHZ
@@ -44,12 +44,23 @@ _EVERY_FILE = sorted(
 def _attempts(plan: Plan, fps: Rate, needed_mhz: float) -> tuple[float, int]:
     """The clock to route for, and how many seeds to try."""
     toolchain = toolchain_of(plan.board)
-    if plan.core.loop:  # It waits on its SDRAM, and was timed at this ratio of the two clocks.
+    if plan.core.sdram:  # It waits on its SDRAM, and was timed at this ratio of the two clocks.
         return plan.mhz, 1
     # One step of the PLL above the need, since it rounds down.
     mhz = toolchain.fastest_mhz if fps == "max" else max(plan.mhz, 1.03 * needed_mhz)
     several = fps == "max" and plan.cost.lut <= MOST_LUTS_FOR_SEEDS
     return min(mhz, toolchain.dsp_mhz) if plan.cost.dsp else mhz, SEEDS_FOR_MAX if several else 1
+
+
+def _add_weights(plan: Plan, folder: Path, bitstream_name: str) -> list[str]:
+    """Returns any new file. An iCE40 always starts from its flash, so one file holds both."""
+    if plan.core.sdram:
+        (folder / WEIGHTS_FILE).write_bytes(loader_spec(plan).image)
+        return [WEIGHTS_FILE]
+    if plan.core.loop:
+        loader, path = loader_spec(plan), folder / bitstream_name
+        path.write_bytes(path.read_bytes().ljust(loader.flash_offset, b"\xff") + loader.image)
+    return []
 
 
 def build(
@@ -80,7 +91,7 @@ def build(
                 problem, fill = str(error), 0.9 * fill
                 log.warning("%s\nTrying again with at most %.0f%% of the chip", problem, 100 * fill)
                 continue
-            if plan.core.loop and routed.clock_mhz < SLOWEST_CORE_MHZ:
+            if plan.core.sdram and routed.clock_mhz < SLOWEST_CORE_MHZ:
                 raise ToolError(f"{routed.clock_mhz:.0f} MHz is too slow to keep up with the SDRAM")
             report = make_report(model, plan, verification, routed)
             if routed.clock_mhz < needed:
@@ -96,10 +107,7 @@ def build(
             (folder / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", "utf-8")
             (folder / SUMMARY_FILE).write_text(summary(report), "utf-8")
             (folder / PAGE_FILE).write_text(render_page(report), "utf-8")
-            names = files(toolchain)
-            if plan.core.loop:
-                (folder / WEIGHTS_FILE).write_bytes(weight_file(plan))
-                names.append(WEIGHTS_FILE)
+            names = files(toolchain) + _add_weights(plan, folder, toolchain.bitstream)
             publish(folder, out, names, _EVERY_FILE)
             return report
     raise ToolError(f"no bitstream after {ATTEMPTS} attempts: {problem}")

@@ -12,7 +12,7 @@ from amaranth.back.rtlil import convert
 
 from gen.link import link_spec
 from gen.plan import Plan
-from gen.sdram import FLASH_OFFSET, memory_contents, memory_spec, weight_file
+from gen.sdram import loader_spec, memory_contents, memory_spec
 from gen.toolchains import toolchain_of
 from gen.tools import write_verilog
 from gen.verify import write_core
@@ -54,8 +54,10 @@ class SimulatedBoard(PinBench):
         speeds = Speeds(board.clock_hz, board.baud, seconds, 2 * len(plan.stages) + 2)
         memories = None
         if plan.core.loop:
-            contents = (memory_contents(plan), b"") if preloaded else (b"", weight_file(plan))
-            memories = Memories(*contents, FLASH_OFFSET)
+            loader, sdram = loader_spec(plan), b"" if plan.core.sdram else None
+            memories = Memories(sdram, loader.image, loader.flash_offset)
+        if plan.core.sdram and preloaded:
+            memories = Memories(memory_contents(plan), b"", 0)
         super().__init__(folder, sources, model, speeds, memories)
 
     def classify(self, frames: np.ndarray) -> np.ndarray:

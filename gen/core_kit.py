@@ -44,7 +44,7 @@ def accelerator(
 def _accelerator(plan: Plan, portable: bool) -> Accelerator:
     spec, scores = plan.core, plan.graph.output
     if spec.loop:
-        raise InputError("the model needs an SDRAM, which only `build` can give it; shrink it")
+        raise InputError("only `build` can load weights that do not fit the block RAM; shrink it")
     if portable:
         blocks = lower(plan.graph)
         stages = [

@@ -13,7 +13,7 @@ _PARTS = {
 _OTHERS = {"argmax": "the arg-max", "inlet": "the core's input", "fork": "a fork"}
 _AROUND = {
     "replay": "the self-test", "cycles": "the self-test", "inward": "the link",
-    "outward": "the link", "memory": "the SDRAM's port",
+    "outward": "the link", "memory": "the memory's port",
 }  # fmt: skip
 _SEARCHED_CELLS = 200
 

@@ -64,6 +64,7 @@ log = logging.getLogger(__name__)
 
 class _Weights(pydantic.BaseModel):
     flash_offset: int = pydantic.Field(ge=0)
+    kind: str = "SDRAM"
 
 
 class _Link(pydantic.BaseModel):
@@ -119,7 +120,8 @@ def _load(
 ) -> None:
     files, copied = {0: bitstream}, None if cable else loader.drive
     options = [] if copied else _selection(loader, cable, build.board)
-    if memory == "flash" and build.memory:  # First, so that the new design finds them as it starts.
+    # First, so that the new design finds them as it starts. An SPRAM's are in the bitstream's file.
+    if memory == "flash" and build.memory and build.memory.kind == "SDRAM":
         files = {build.memory.flash_offset: bitstream.with_name(WEIGHTS_FILE)} | files
     ranges = [(offset, offset + path.stat().st_size) for offset, path in files.items()]
     if memory == "ram":

@@ -74,9 +74,8 @@ def _dsp_taps(stage: StageSpec) -> int:
 def _unbeaten(stages: Iterable[StageSpec]) -> list[StageSpec]:
     kept: list[StageSpec] = []
     for stage in sorted(stages, key=lambda s: (s.cost.lut, s.cycles)):
-        own, others = stage.cost, (other.cost for other in kept)
-        beaten = any(o.bram <= own.bram and o.dsp <= own.dsp and o.ff <= own.ff for o in others)
-        if math.isfinite(own.lut) and not beaten:
+        beaten = any(other.cost.within(stage.cost) for other in kept)
+        if math.isfinite(stage.cost.lut) and not beaten:
             kept.append(stage)
     return kept
 

@@ -99,14 +99,20 @@ def _sweep(op: ops.Xnor | ops.Multiply | ops.Depthwise, x: TensorType) -> Sweep:
     )
 
 
+def product_ranges(layers: Sequence[np.ndarray], top: int) -> tuple[int, range]:
+    """The bits of all the layers' weights, and the span of their sums of codes up to `top`."""
+    least = min(int(weights.clip(max=0).sum((1, 2, 3)).min()) for weights in layers)
+    most = max(int(weights.clip(0).sum((1, 2, 3)).max()) for weights in layers)
+    largest = max(int(max(~weights.min(), weights.max(), 0)) for weights in layers)
+    return largest.bit_length() + 1, range(least * top, most * top + 1)
+
+
 def _product_layer(op: ops.Multiply | ops.Depthwise, x: TensorType, weighted: bool = True) -> Layer:
     weights, sweep = op.weights.transpose(0, 2, 3, 1), replace(_sweep(op, x), dilation=op.dilation)
     if separate := isinstance(op, ops.Depthwise):
         sweep = replace(sweep, filters=None, multiplier=len(weights) // x.channels)
-    ends = weights.clip(max=0).sum((1, 2, 3)).min(), weights.clip(0).sum((1, 2, 3)).max()
-    span = range(int(ends[0]) * x.top_code, int(ends[1]) * x.top_code + 1)
-    results = Results(span, x.low * weights.sum((1, 2, 3)), x.step)
-    bits = int(max(~weights.min(), weights.max(), 0)).bit_length() + 1 if weighted else 0
+    bits, span = product_ranges([weights], x.top_code)
+    results, bits = Results(span, x.low * weights.sum((1, 2, 3)), x.step), bits * weighted
 
     def array(folding: Folding, family: Portable) -> tuple[Arithmetic, Results]:
         return (Depthwise if separate else Pointwise)(x.bits, bits, span, family), results

@@ -48,5 +48,5 @@ def link_spec(model: Model, plan: Plan) -> LinkSpec:
     return LinkSpec(
         plan.replay, VOCABULARY, own.message(), own.tag, own.window,
         Fraction(board.clock_hz, board.baud), int(math.log2(p.TIMEOUT_SECONDS * board.clock_hz)),
-        replace(own, loaded=False).message() if plan.core.loop else b"",
+        replace(own, loaded=False).message() if plan.core.loop else b"", bool(plan.core.sdram),
     )  # fmt: skip

@@ -1,73 +1,61 @@
-"""The loops that can run a stretch: each one's hardware and its frame time."""
+"""The loops that can run a stretch: each one's hardware, and where its maps lie."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import product
 
 import numpy as np
 
-from gen.passes import LoopLayer, Norm, Stretch, shared_requantizer
+from gen.loop_stages import Engine, engines
+from gen.loop_time import timed
+from gen.passes import LoopLayer, Stretch
+from gen.requantization import Norm, shared_requantizer
 from hw.epilogue.base import Requantizer
 from hw.families.portable import Portable
 from hw.loop.finish import FinishSpec, Step
 from hw.loop.loop import LoopSpec, Map
 from hw.loop.packing import stored_bits
 from hw.memory import Fabric
-from hw.pe.adder import Adder
 from hw.pe.maximum import Maximum
 from hw.pipeline import ceil_div
-from hw.schedule import Folding, Reading, Schedule, Sweep
-from hw.sdram.controller import ADDRESS_BITS, SLOT_CYCLES, WORD_BITS
+from hw.schedule import Folding, Sweep
+from hw.sdram.controller import ADDRESS_BITS, WORD_BITS
 from hw.stage import StageSpec
 from hw.streams import Port
-from hw.weights import buffer_depth
 from sw.errors import InputError
 from sw.operators import TensorType
 
-# The fastest below the chip's limit that a PLL makes of 25 MHz.
-SDRAM_MHZ = 131.25
-# A loop mostly waits for its memory, so it can afford a clock that spans a whole chip's block RAM.
-LOOP_MHZ = 125.0
 BLOCK_WORTH = 110
-# The share of the SDRAM's slots that move data while it is in demand.
-MEMORY_EFFICIENCY = 0.94
-MOST_LANES = 1 << 12
-# A block has the filters that fill a memory word. A slice's steps leave its ring some slack.
-_BLOCKS, _PIXELS, _OUTPUTS = (1, 2, 4), (1, 2, 3, 4, 7), (1, 2, 4, 8)
-_SLICE_STEPS = 448, 896, 1792, 3584
+_CHIP_WORDS = 2048, 4096, 8192, 16384
 
 
 @lru_cache(8)
-def _shared(stretch: Stretch) -> tuple[Adder, Requantizer | None, Requantizer]:
-    adder, layers = stretch.arithmetic(), stretch.layers
+def _requantizers(
+    stretch: Stretch, sums: range, family: Portable
+) -> tuple[Requantizer | None, Requantizer]:
+    """Those of the branches and of the last step. Adder networks get no DSPs."""
+    layers, dsps = stretch.layers, family if stretch.bottlenecks else None
     branches = [layer.branch for layer in layers if layer.branch]
-    highest = max(adder.results[-1], 2 * max(t.top_code for t in stretch.maps.values()))
+    highest = max(sums[-1], 2 * max(t.top_code for t in stretch.maps.values()))
     highest = max(highest, *(2 * norm.top for norm in branches), 0)
-    span = range(min(adder.results[0], 0), highest + 1)
-    last = shared_requantizer([layer.last for layer in layers if layer.last], span)
-    return adder, shared_requantizer(branches, adder.results) if branches else None, last
+    span = range(min(sums[0], 0), highest + 1)
+    last = shared_requantizer([layer.last for layer in layers if layer.last], span, dsps)
+    return shared_requantizer(branches, sums, dsps) if branches else None, last
 
 
-def make_loop(stretch: Stretch, folding: Folding, slice_steps: int, fabric: Fabric) -> LoopSpec:
-    """A slice has as many blocks of filters as take at most `slice_steps`, or else one."""
-    (adder, branch, last), layers, lanes = _shared(stretch), stretch.layers, folding.outputs
-    sweeps, slices = [], []
-    for layer in layers:
-        whole = Schedule(layer.adder.sweep, folding)
-        slices.append(ceil_div(whole.blocks, max(1, slice_steps // whole.block_steps)))
-        sweeps.append(
-            replace(whole.sweep, filters=ceil_div(whole.blocks, slices[-1]) * folding.filters)
-        )
-    stage = StageSpec(sweeps, adder, None, folding, fabric, slices=slices)
+def make_loop(stretch: Stretch, engine: Engine) -> LoopSpec:
+    """With every map in the SDRAM."""
+    layers, sweeps, slices, end = stretch.layers, engine.sweeps, engine.slices, engine.stages[-1]
+    fabric, lanes = end.fabric, end.folding.outputs
+    branch, last = _requantizers(stretch, end.arithmetic.results, fabric.family)
     filters = np.array([sweep.out_channels for sweep in sweeps])
     numbers = {name: number for number, name in enumerate(stretch.maps)}
     seconds = [stretch.maps[layer.second].bits for layer in layers if layer.second]
     finish = FinishSpec(
         filters // lanes, np.array([s.out_height * s.out_width for s in sweeps]), np.array(slices),
-        np.array([layer.second is not None for layer in layers]), lanes, adder.result_shape,
-        max(seconds, default=1),
+        np.array([layer.second is not None for layer in layers]), lanes,
+        end.arithmetic.result_shape, max(seconds, default=1),
         _step(branch, [x.branch for x in layers], filters * slices, lanes) if branch else None,
         _step(last, [layer.last for layer in layers], filters * slices, lanes), fabric,
     )  # fmt: skip
@@ -77,15 +65,14 @@ def make_loop(stretch: Stretch, folding: Folding, slice_steps: int, fabric: Fabr
         pool = StageSpec(
             pools, Maximum(top), None, Folding(lanes, lanes, 1, lanes), fabric, slices=slices
         )
-    width = stored_bits(adder.input_bits)
+    width = stored_bits(engine.stages[0].arithmetic.input_bits)
     spec = LoopSpec(
-        stage, finish, pool, _maps(stretch, stage, filters * slices, width),
+        engine.stages, finish, pool, _maps(stretch, filters * slices, width),
         [numbers[layer.source] for layer in layers],
         [None if layer.second is None else numbers[layer.second] for layer in layers],
         _port(stretch.sources[0], width), _port(stretch.result, width),
     )  # fmt: skip
-    ends = np.maximum(*layer_cycles(spec)).cumsum().round().astype(int).tolist()
-    return replace(spec, cycles=ends[-1], holding_cycles=ends[spec.last_user])
+    return with_chip_maps(spec, 0)
 
 
 def _port(tensor: TensorType, width: int) -> Port:
@@ -114,71 +101,61 @@ def _pool_sweep(layer: LoopLayer, sweep: Sweep) -> Sweep:
     )
 
 
-def _maps(stretch: Stretch, stage: StageSpec, padded: np.ndarray, width: int) -> list[Map]:
-    """They follow the weights, and none shares its place with another."""
-    steps = sum(s.group_steps * n for s, n in zip(stage.schedules, stage.slices, strict=True))
-    start, maps = steps * ceil_div(stage.weight_word_bits, WORD_BITS), list[Map]()
-    for tensor, channels in zip(
-        stretch.maps.values(), [stretch.sources[0].channels, *padded], strict=True
-    ):
+def _maps(stretch: Stretch, padded: np.ndarray, width: int) -> list[Map]:
+    """Without their places."""
+    maps, counts = [], [stretch.sources[0].channels, *padded.tolist()]
+    for tensor, count in zip(stretch.maps.values(), counts, strict=True):
         own = max(width, stored_bits(tensor.bits))
-        maps.append(Map(start, tensor.pixels, ceil_div(int(channels) * own, WORD_BITS), own))
-        start += maps[-1].words
+        maps.append(Map(0, tensor.pixels, ceil_div(count * own, WORD_BITS), tensor.channels, own))
     return maps
 
 
-def layer_words(spec: LoopSpec) -> list[int]:
-    """The memory words that each layer reads and writes."""
-    stage, jobs, seconds = spec.stage, spec.jobs, iter(spec.jobs.get("seconds", []))
-    return [
-        schedule.group_steps * slices * spec.step_words + jobs["maps"][n].words
-        + jobs["results"][n].words + (0 if spec.seconds[n] is None else next(seconds).words)
-        for n, (schedule, slices) in enumerate(zip(stage.schedules, stage.slices, strict=True))
-    ]  # fmt: skip
+def with_chip_maps(spec: LoopSpec, room: int) -> LoopSpec:
+    """Keeps in `room` words of block RAM the inner maps that fit, those read most often first.
 
-
-def layer_cycles(spec: LoopSpec) -> tuple[list[float], list[float]]:
-    """What each layer would take if only the array held it back, and if only the memory did."""
-    computing, word = [], SLOT_CYCLES * LOOP_MHZ / SDRAM_MHZ / MEMORY_EFFICIENCY
-    depth = buffer_depth(spec.stage.schedules)
-    for s, slices in zip(spec.stage.schedules, spec.stage.slices, strict=True):
-        row, first_rows = s.group_cycles * s.row_groups, s.sweep.reach[0] * s.row_words
-        one = max(first_rows + row * s.sweep.out_height, s.rows * s.row_words + row)
-        # What the buffer cannot hold beside this slice loads only after it.
-        late = max(0, 2 * s.group_steps - depth) * spec.step_words * word
-        computing.append(slices * (one + late + spec.stage.latency + 20))
-    words = layer_words(spec)
-    words[-1] += spec.maps[0].words + spec.maps[-1].words
-    return computing, [n * word for n in words]
-
-
-def _foldings(stretch: Stretch) -> Iterator[Folding]:
-    taps = WORD_BITS // stored_bits(_shared(stretch)[0].input_bits)
-    widest = max(stored_bits(tensor.bits) for tensor in stretch.maps.values())
-    readings: tuple[Reading, ...] = ("copies", "shifted")
-    for blocks, pixels, outputs, reading in product(_BLOCKS, _PIXELS, _OUTPUTS, readings):
-        if outputs * widest <= WORD_BITS and blocks * taps * taps * pixels <= MOST_LANES:
-            folding = Folding(blocks * taps, taps, pixels, outputs, reading)
-            if all(layer.adder.sweep.allows(folding) for layer in stretch.layers):
-                yield folding
+    There, a map gives up its place after its last use. In the SDRAM, none shares its place.
+    """
+    maps, reads, ends = [*spec.maps], np.zeros(len(spec.maps)), np.arange(len(spec.maps))
+    for layer, (source, second) in enumerate(zip(spec.sources, spec.seconds, strict=True)):
+        for number, times in ((source, spec.finish.slices[layer]), (second, 1)):
+            if number is not None:
+                reads[number], ends[number] = reads[number] + times, layer + 1
+    starts: dict[int, int] = {}
+    for number in sorted(range(1, len(maps) - 1), key=lambda n: -reads[n]):
+        rivals = [n for n in starts if n <= ends[number] and number <= ends[n]]
+        start = 0
+        for rival in sorted(rivals, key=starts.__getitem__):
+            if start + maps[number].words > starts[rival]:
+                start = max(start, starts[rival] + maps[rival].words)
+        if start + maps[number].words <= room:
+            starts[number] = start
+    free = spec.weight_words
+    for number, own in enumerate(maps):
+        maps[number] = replace(own, start=starts.get(number, free), on_chip=number in starts)
+        free += own.words * (number not in starts)
+    return timed(replace(spec, maps=maps))
 
 
 @lru_cache(8)
 def loops_for(stretch: Stretch, family: Portable) -> list[LoopSpec]:
-    """Every loop worth trying."""
-    fabric, loops = Fabric(family, BLOCK_WORTH), list[LoopSpec]()
-    for folding, slice_steps in product(_foldings(stretch), _SLICE_STEPS):
-        loops.append(make_loop(stretch, folding, slice_steps, fabric))
+    """Those that no other beats in speed and on every resource."""
+    fabric = Fabric(family, BLOCK_WORTH)
+    loops = [make_loop(stretch, engine) for engine in engines(stretch, fabric)]
     used = min(loop.words for loop in loops)
     if used >> ADDRESS_BITS:
-        weights = min(loop.maps[0].start for loop in loops)
+        weights = min(loop.weight_words for loop in loops)
         raise InputError(
             f"the model cannot fit: its weights take {_mebibytes(weights):.1f} MiB and its maps"
             f" {_mebibytes(used - weights):.1f} MiB,"
             f" and the SDRAM has {_mebibytes(1 << ADDRESS_BITS):.0f} MiB; shrink it"
         )
-    fitting = (x for x in loops if not x.words >> ADDRESS_BITS)
-    return [loop for loop in fitting if math.isfinite(loop.cost.lut)]
+    loops = [x for x in loops if not x.words >> ADDRESS_BITS and math.isfinite(x.cost.lut)]
+    loops += [with_chip_maps(loop, room) for loop in loops for room in _CHIP_WORDS]
+    kept: list[LoopSpec] = []
+    for loop in sorted(loops, key=lambda loop: (loop.cycles, loop.cost.lut)):
+        if not any(other.cost.within(loop.cost) for other in kept):
+            kept.append(loop)
+    return kept
 
 
 def _mebibytes(words: int) -> float:

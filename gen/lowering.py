@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from gen.layers import Layer, lower_layer
-from gen.requantization import Requantizing, as_codes, lower_requantization
+from gen.requantization import Requantizing, as_codes, lower_requantization, spare_dsp_bits
 from hw.core import CoreSpec, Member
 from hw.elementwise import ElementwiseSpec
 from hw.epilogue.base import Requantizer
@@ -51,7 +51,7 @@ class Block:
     def can_scale_in_dsps(self, family: Portable) -> bool:
         if not (self.multiplies and isinstance(op := self.requantization, ops.Scaling)):
             return False
-        return not int(abs(op.scales).max()) * self.layer.operand.step >> family.multiplier_bits - 1
+        return spare_dsp_bits(op, self.layer.operand.step, family) >= 0
 
     def stage(self, folding: Folding, fabric: Fabric) -> StageSpec:
         key = self._pairing(folding), folding.dsp_scale, fabric.family
@@ -93,7 +93,7 @@ class Block:
         window = Sweep(sums.height, sums.width, sums.channels)
         if pool:
             window = replace(window, kernel=pool.window, stride=pool.stride)
-        return arithmetic, requantizer, TailSpec(window, requantizer.bits, tables)
+        return arithmetic, requantizer, TailSpec([window], requantizer.bits, tables)
 
 
 def lower(graph: Graph) -> list[Block]:

@@ -6,37 +6,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gen.bottlenecks import Bottleneck, bottleneck_blocks, lower_bottleneck
 from gen.layers import AdderPass, lower_adder
 from gen.lowering import Block
-from gen.requantization import Results, lower_requantization
-from hw.epilogue.base import Requantizer
-from hw.pe.adder import Adder
+from gen.requantization import Norm, can_share
 from sw import operators as ops
 from sw.graph import Node
 from sw.operators import TensorType
 
-Plain = ops.Threshold | ops.Rescale
-
-
-@dataclass(frozen=True)
-class Norm:
-    """`op`, of values that are `bias` above the numbers that the hardware has."""
-
-    op: Plain
-    bias: np.ndarray
-    top: int
-
-    @property
-    def uniform(self) -> bool:
-        arrays = [self.bias, *(value for _, value in self.op if isinstance(value, np.ndarray))]
-        return all((array == array[0]).all() for array in arrays)
+# A stretch may have to begin after a branch of the first layers has ended.
+TRIED_STARTS = 4
 
 
 @dataclass(frozen=True)
 class LoopLayer:
-    """An adder layer, then `branch`, the sum with the map `second`, `last`, and `pool`."""
+    """Its `work`, then `branch`, the sum with the map `second`, `last`, and `pool`."""
 
-    adder: AdderPass
+    work: AdderPass | Bottleneck
     source: str
     name: str
     result: TensorType
@@ -47,12 +33,18 @@ class LoopLayer:
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class Span:
     """To the rest of the generator it is a block, with one stream in and one out."""
 
-    nodes: list[Node]
-    sources: list[TensorType]
-    layers: list[LoopLayer]
+    blocks: Sequence[Block]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for block in self.blocks for node in block.nodes]
+
+    @property
+    def sources(self) -> list[TensorType]:
+        return self.blocks[0].sources
 
     @property
     def title(self) -> str:
@@ -60,69 +52,108 @@ class Stretch:
 
     @property
     def result(self) -> TensorType:
-        return self.layers[-1].result
+        return self.blocks[-1].result
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch(Span):
+    """Adder layers alone, or bottlenecks alone."""
+
+    layers: list[LoopLayer]
 
     @property
     def maps(self) -> dict[str, TensorType]:
         own = {layer.name: layer.result for layer in self.layers}
         return {self.layers[0].source: self.sources[0]} | own
 
-    def arithmetic(self) -> Adder:
-        return Adder([layer.adder.operands for layer in self.layers])
+    @property
+    def adders(self) -> list[AdderPass]:
+        return [layer.work for layer in self.layers if isinstance(layer.work, AdderPass)]
+
+    @property
+    def bottlenecks(self) -> list[Bottleneck]:
+        return [layer.work for layer in self.layers if isinstance(layer.work, Bottleneck)]
 
 
-def with_stretch(blocks: Sequence[Block]) -> list[Block | Stretch] | None:
-    """The longest stretch from the second adder layer on; the first has wider inputs."""
-    starts = [n for n, block in enumerate(blocks) if isinstance(block.nodes[0].op, ops.Adder)]
-    start = starts[1] if len(starts) > 1 else len(blocks)
-    for end in range(len(blocks) - 1, start, -1):
-        if stretch := _stretch(blocks[start:end], blocks[end:]):
-            return [*blocks[:start], stretch, *blocks[end:]]
+def with_stretch(blocks: Sequence[Block]) -> list[Block | Span] | None:
+    """The longest stretch from the second layer or bottleneck on; the first has other inputs."""
+    uses = Counter(name for block in blocks for name in block.nodes[0].inputs)
+    starts, place = [], 0
+    while place < len(blocks):
+        own = bottleneck_blocks(blocks[place:], uses)
+        starts += [place] * bool(own or isinstance(blocks[place].nodes[0].op, ops.Adder))
+        place += max(1, len(own))
+    for start in starts[1 : 1 + TRIED_STARTS]:
+        for end in range(len(blocks) - 1, start, -1):
+            if stretch := _stretch(blocks[start:end], blocks[end:]):
+                return [*blocks[:start], stretch, *blocks[end:]]
     return None
 
 
-def _stretch(blocks: Sequence[Block], after: Sequence[Block]) -> Stretch | None:
-    nodes = [node for block in blocks for node in block.nodes]
+def is_bypassed(blocks: Sequence[Block], after: Sequence[Block]) -> bool:
+    """Whether something passes `blocks` by, or leaves from their middle."""
     later = {block.nodes[-1].name for block in (blocks[-1], *after)}
-    if not all(later >= {*block.nodes[0].inputs} for block in after):
-        return None  # Something passes it by, or leaves from its middle.
+    return not all(later >= {*block.nodes[0].inputs} for block in after)
+
+
+def _stretch(blocks: Sequence[Block], after: Sequence[Block]) -> Stretch | None:
+    if is_bypassed(blocks, after):
+        return None
     readers = [(name, b.nodes[0].op) for b in (*blocks, *after) for name in b.nodes[0].inputs]
-    uses, layers = Counter(name for name, _ in readers), list[LoopLayer]()
+    uses, layers, rest = Counter(name for name, _ in readers), list[LoopLayer](), [*blocks]
     # Such a map keeps the finer codes that a sum needs.
     branches = {name for name, op in readers if isinstance(op, ops.Add) and uses[name] == 1}
-    for block in blocks:
+    while rest:
         previous = layers[-1] if layers and uses[layers[-1].name] == 1 else None
-        if isinstance(block.nodes[0].op, ops.Adder) and (layer := _layer(block, branches)):
+        own = bottleneck_blocks(rest, uses) or rest[:1]
+        if layer := _layer(own, branches):
             layers.append(layer)
-        elif previous and (layer := _extended(previous, block)):
+        elif previous and (layer := _extended(previous, rest[0])):
             layers[-1] = layer
         else:
             return None
-    stretch = Stretch(nodes, blocks[0].sources, layers)
+        del rest[: len(own)]
+    stretch = Stretch(blocks, layers)
     wanted = {name for layer in layers for name in (layer.source, layer.second) if name}
-    tops = [
-        {n.top for n in norms if n}
-        for norms in zip(*((x.branch, x.last) for x in layers), strict=True)
-    ]
     whole = len(layers) > 1 and wanted <= stretch.maps.keys() and layers[-1].last
-    return stretch if whole and max(map(len, tops)) == 1 else None
+    return stretch if whole and _is_alike(stretch) else None
+
+
+def _is_alike(stretch: Stretch) -> bool:
+    """Whether the layers can share their circuits."""
+    layers, necks = stretch.layers, stretch.bottlenecks
+    norms = [[x.branch for x in layers if x.branch], [x.last for x in layers if x.last]]
+    norms += [[neck.expand.norm for neck in necks], [neck.point.norm for neck in necks]]
+    widths = {tensor.bits for block in stretch.blocks for tensor in (*block.sources, block.result)}
+    pure = not necks or (not stretch.adders and len(widths) == 1)
+    return pure and all(can_share(own) for own in norms)
 
 
 def _norm(block: Block, bias: np.ndarray) -> Norm | None:
     op, plain = block.nodes[-1].op, all(source.step == 1 for source in block.sources)
-    if len(block.nodes) == 2 and plain and isinstance(op, Plain):
+    if len(block.nodes) == 2 and plain and isinstance(op, ops.Threshold | ops.Scaling):
         return Norm(op, bias, block.result.top_code)
     return None
 
 
-def _layer(block: Block, branches: set[str]) -> LoopLayer | None:
-    first, name = block.nodes[0], block.nodes[-1].name
-    assert isinstance(first.op, ops.Adder)
-    adder = lower_adder(first.op, replace(block.sources[0], step=1))
-    if not (norm := _norm(block, adder.bias)):
+def _layer(blocks: Sequence[Block], branches: set[str]) -> LoopLayer | None:
+    first, last = blocks[0].nodes[0], blocks[-1]
+    work: AdderPass | Bottleneck
+    if isinstance(first.op, ops.Adder):
+        work = lower_adder(first.op, replace(last.sources[0], step=1))
+        norm = _norm(last, work.bias)
+    elif bottleneck_blocks(blocks, Counter(node.name for b in blocks for node in b.nodes)):
+        work = lower_bottleneck(blocks)
+        flat = any(isinstance(node.op, ops.Flatten) for node in last.nodes)
+        norm = None if flat else work.plane.norm
+    else:
         return None
-    layer = LoopLayer(adder, first.inputs[0], name, block.result)
-    return replace(layer, branch=norm) if name in branches else replace(layer, last=norm)
+    if norm is None:
+        return None
+    pool = next((node.op for node in last.nodes if isinstance(node.op, ops.MaxPool)), None)
+    layer = LoopLayer(work, first.inputs[0], last.nodes[-1].name, last.result, pool=pool)
+    adds = layer.name in branches and not pool
+    return replace(layer, branch=norm) if adds else replace(layer, last=norm)
 
 
 def _extended(layer: LoopLayer, block: Block) -> LoopLayer | None:
@@ -136,34 +167,3 @@ def _extended(layer: LoopLayer, block: Block) -> LoopLayer | None:
     if isinstance(first.op, ops.Add) and norm and not layer.last:
         return replace(longer, second=next(n for n in first.inputs if n != layer.name), last=norm)
     return None
-
-
-def shared_requantizer(norms: Sequence[Norm], span: range) -> Requantizer:
-    """Its channels are those of each of `norms` in turn, and its codes count from 0."""
-    results = Results(span, np.concatenate([norm.bias for norm in norms]))
-    scalings = [norm.op for norm in norms if isinstance(norm.op, ops.Rescale)]
-    op: Plain
-    if len(scalings) == len(norms):
-        shift = max(own.shift for own in scalings)
-        offsets = [s.offsets - (s.low << s.shift) << shift - s.shift for s in scalings]
-        op = ops.Rescale.model_construct(
-            scales=np.concatenate([s.scales << shift - s.shift for s in scalings]),
-            offsets=np.concatenate(offsets),
-            shift=shift, low=0, high=norms[0].top,
-        )  # fmt: skip
-    else:
-        thresholds, signs = map(
-            np.concatenate, zip(*(_thresholds(n.op) for n in norms), strict=True)
-        )
-        op = ops.Threshold.model_construct(thresholds=thresholds, signs=signs)
-    return lower_requantization(op, results)[0]
-
-
-def _thresholds(op: Plain) -> tuple[np.ndarray, np.ndarray]:
-    """A scale reaches each of its codes at some value, or always, or never."""
-    if isinstance(op, ops.Threshold):
-        return op.thresholds, op.signs
-    needed = (np.arange(op.low + 1, op.high + 1) << op.shift) - op.offsets[:, None]
-    least = -(-needed // np.maximum(abs(op.scales), 1)[:, None])
-    far = np.where(needed > 0, 1 << 47, -(1 << 47))
-    return np.where(op.scales[:, None] == 0, far, least), np.where(op.scales < 0, -1, 1)

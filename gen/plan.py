@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from boards.board import Board
-from gen.loops import LOOP_MHZ
+from gen.loop_time import LOOP_MHZ
 from gen.lowering import Block, joined
-from gen.passes import Stretch
+from gen.passes import Span
 from gen.toolchains import toolchain_of
 from hw.core import CoreSpec, Member
 from hw.cost import Cost
 from hw.link.replay import ReplaySpec
 from hw.link.spec import link_cost
 from hw.memory import Fabric
-from hw.sdram.loader import LOADER_COST
+from hw.sdram.controller import WORD_BITS
+from hw.sdram.loader import loader_cost
 from hw.sdram.port import PORT_COST
 from sw.graph import Graph
 from sw.protocol import window_bytes
@@ -29,7 +30,7 @@ class Plan:
 
     graph: Graph
     board: Board
-    blocks: Sequence[Block | Stretch]
+    blocks: Sequence[Block | Span]
     stages: Sequence[Member]
 
     @cached_property
@@ -43,7 +44,7 @@ class Plan:
     @property
     def mhz(self) -> float:
         """The clock that it is planned for."""
-        return LOOP_MHZ if self.core.loop else toolchain_of(self.board).planned_mhz
+        return LOOP_MHZ if self.core.sdram else toolchain_of(self.board).planned_mhz
 
     @cached_property
     def replay(self) -> ReplaySpec:
@@ -81,7 +82,7 @@ class Plan:
     def _cost_with(self, replay: ReplaySpec) -> Cost:
         family = replay.fabric.family
         link = link_cost(self.core.inlet.word, window_bytes(self.board.baud), family)
-        memories = (PORT_COST + LOADER_COST) * (self.core.loop is not None)
+        memories = (PORT_COST + loader_cost(WORD_BITS)) * (self.core.sdram is not None)
         return family.occupied(self.core.cost + link + replay.cost + memories)
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from scipy.optimize import LinearConstraint, milp
 
 from boards.board import Board
+from gen.carousels import Chain, carousels_for, with_chain
 from gen.foldings import stages_within
 from gen.loops import loops_for
 from gen.lowering import Block, lower
-from gen.passes import Stretch, with_stretch
+from gen.passes import Span, Stretch, with_stretch
 from gen.plan import Plan
 from gen.toolchains import toolchain_of
-from hw.core import Member
+from hw.core import Looping, Member
 from hw.cost import Cost
 from hw.link.spec import link_cost
 from sw.errors import InputError
@@ -28,6 +29,8 @@ Rate = float | Literal["max"] | None
 FULLEST_CHIP_LUTS, EMPTYING = 24_288, 0.25
 # Without a rate, a design may spend this much on speed, which keeps its build to minutes.
 DEFAULT_EXTRA_LUTS = 2500
+# Near the SDRAM's limit, a little more speed takes a lot more logic; `max` gives up this much.
+SDRAM_SLACK = 1.02
 _RESOURCES = {"lut": "LUTs", "ff": "flip-flops", "bram": "block RAMs", "dsp": "DSPs"}
 # In LUTs. They only keep a small design from taking a whole block or DSP to save a few.
 _PRICES = np.array([1, 0, 40, 20])
@@ -47,10 +50,11 @@ def fits(graph: Graph, board: Board) -> bool:
 
 
 def _smallest(graph: Graph, board: Board, budget: Cost) -> tuple["_Search", Plan]:
-    """A loop out of an SDRAM is only for a model that cannot fit otherwise."""
+    """A loop is only for a model that cannot fit otherwise."""
     search = _Search(graph, board, blocks := lower(graph))
     smallest = search.cheapest(search.slowest, budget)
-    if not smallest and board.memory_pins and (stretched := with_stretch(blocks)):
+    looped = with_chain if board.chip.family == "ice40" else with_stretch
+    if not smallest and board.memory_pins and (stretched := looped(blocks)):
         search = _Search(graph, board, stretched)
         smallest = search.cheapest(search.slowest, budget)
     if not smallest:
@@ -71,8 +75,12 @@ def make_plan(
         return search.fastest(smallest, replace(budget, lut=luts))
     if fps == "max":
         share = min(1, (FULLEST_CHIP_LUTS / board.chip.luts) ** EMPTYING)
-        return search.fastest(
-            smallest, replace(budget, lut=share * budget.lut, ff=share * budget.ff)
+        budget = replace(budget, lut=share * budget.lut, ff=share * budget.ff)
+        best = search.fastest(smallest, budget)
+        return (
+            search.cheapest(int(best.cycles * SDRAM_SLACK), budget) or best
+            if best.core.sdram
+            else best
         )
     if plan := search.cheapest(int(min(mhz * 1e6 / fps, search.slowest)), budget):
         return plan
@@ -91,7 +99,7 @@ def _usage(cost: Cost) -> np.ndarray:
 
 
 class _Search:
-    def __init__(self, graph: Graph, board: Board, blocks: Sequence[Block | Stretch]):
+    def __init__(self, graph: Graph, board: Board, blocks: Sequence[Block | Span]):
         self._graph, self._board, self._blocks = graph, board, blocks
         self._family = toolchain_of(board).family
         # One lane, one value a cycle, and every pause a stage can make.
@@ -109,14 +117,19 @@ class _Search:
         """Stages before a loop must wait while it still needs their last map."""
         choices = list[Sequence[Member]]()
         for block in reversed(self._blocks):
-            if isinstance(block, Stretch):
-                loops = loops_for(block, self._family)
-                fast = [x for x in loops if max(x.cycles, 2 * x.holding_cycles) <= cycles]
+            if isinstance(block, Span):
+                fast = [loop for loop in self._loops(block) if loop.least_period <= cycles]
                 choices.append(fast)
                 cycles -= max((loop.holding_cycles for loop in fast), default=0)
             else:
                 choices.append(stages_within(block, cycles, self._family))
         return choices[::-1]
+
+    def _loops(self, span: Span) -> Sequence[Looping]:
+        if isinstance(span, Chain):
+            return carousels_for(span, self._family)
+        assert isinstance(span, Stretch)
+        return loops_for(span, self._family)
 
     def fastest(self, best: Plan, budget: Cost) -> Plan:
         too_fast = max(tensor.pixels for tensor in self._graph.types.values()) - 1

@@ -7,11 +7,12 @@ from tabulate import tabulate
 from boards.board import Chip
 from gen.folders import GENERATOR
 from gen.link import link_facts
-from gen.loops import SDRAM_MHZ, layer_cycles
+from gen.loop_time import SDRAM_MHZ, layer_cycles
 from gen.plan import Plan
 from gen.sdram import FLASH_OFFSET
 from gen.toolchains import toolchain_of
 from hw.cost import Cost
+from hw.loop.carousel import CarouselSpec
 from hw.loop.loop import LoopSpec
 from hw.sdram.controller import WORD_BITS
 from sw.model import Model
@@ -81,10 +82,11 @@ def make_report(
         ],
     }
     if loop := plan.core.loop:
-        report["memory"] = _memory_facts(loop)
+        report["memory"] = _sdram_facts(loop) if isinstance(loop, LoopSpec) else _spram_facts(loop)
     if verification:
         report["latency_cycles"] = verification.latency_cycles
         report["verified"] = {"frames": verification.frames, "mismatches": 0}
+        report["verified"] |= {"replaced": verification.replaced} if verification.replaced else {}
     if routed:
         report |= {"fmax_mhz": routed.fmax_mhz, "resources": routed.resources.counts()}
         report["critical_path"] = routed.critical_path
@@ -94,16 +96,29 @@ def make_report(
     return report
 
 
-def _memory_facts(loop: LoopSpec) -> dict[str, Any]:
+def _sdram_facts(loop: LoopSpec) -> dict[str, Any]:
     """`limited_share` is the planned part of a frame in which the SDRAM holds the array back."""
-    computing, moving = layer_cycles(loop)
-    waiting = sum(memory for array, memory in zip(computing, moving, strict=True) if memory > array)
-    words = sum(job.words for jobs in loop.jobs.values() for job in jobs)
+    (computing, moving), size = layer_cycles(loop), WORD_BITS // 8
+    words = sum(job.words for jobs in loop.jobs.values() for job in jobs if not job.on_chip)
     return {
-        "sdram_mhz": SDRAM_MHZ, "passes": sum(loop.stage.slices), "flash_offset": FLASH_OFFSET,
-        "weight_bytes": WORD_BITS // 8 * loop.maps[0].start, "bytes": WORD_BITS // 8 * loop.words,
-        "bytes_per_frame": WORD_BITS // 8 * words,
-        "limited_share": waiting / sum(map(max, computing, moving)),
+        "kind": "SDRAM", "sdram_mhz": SDRAM_MHZ, "passes": int(loop.finish.slices.sum()),
+        "flash_offset": FLASH_OFFSET, "weight_bytes": size * loop.weight_words,
+        "bytes": size * loop.words, "bytes_per_frame": size * words,
+        "maps": len(loop.maps), "maps_on_chip": sum(own.on_chip for own in loop.maps),
+        "limited_share": moving[moving > computing].sum() / sum(map(max, computing, moving)),
+    }  # fmt: skip
+
+
+def _spram_facts(loop: CarouselSpec) -> dict[str, Any]:
+    """The array takes a word in every step, so the SPRAM's width sets the pace throughout."""
+    schedules, loader = loop.stage.schedules, loop.loader
+    steps = sum(s.group_steps * s.row_groups * s.sweep.out_height for s in schedules)
+    size = len(loader.image) - loader.word_bits // 8
+    return {
+        "kind": "SPRAM", "passes": len(schedules), "flash_offset": loader.flash_offset,
+        "weight_bytes": size, "bytes": size, "maps": len(schedules) - 1,
+        "maps_on_chip": len(schedules) - 1, "limited_share": steps / loop.cycles,
+        "bytes_per_frame": steps * loop.stage.weight_word_bits // 8,
     }  # fmt: skip
 
 
@@ -134,13 +149,16 @@ def summary(report: Report) -> str:
     if memory := report.get("memory"):
         text = "{bytes_per_frame:,} bytes a frame in {passes} passes;"
         text += " it sets the pace for {limited_share:.0%} of a frame"
-        rows.append(("SDRAM", text.format(**memory)))
+        rows.append((memory["kind"], text.format(**memory)))
+        rows.append(("Maps", "{maps_on_chip} of {maps} stay on the chip".format(**memory)))
     rows.append(("Estimated", resources("estimated")))
     if built:
         rows.append(("Used", resources("resources")))
     if simulated:
         rows.append(("Latency", f"{report['latency_cycles']:,} cycles"))
         rows.append(("Verified", f"{report['verified']['frames']} frames equal the golden model"))
+    if replaced := report.get("verified", {}).get("replaced"):
+        rows.append(("Replaced", f"in simulation, {replaced}"))
     if netlist := report.get("verified", {}).get("netlist"):
         text = "{frames} frames at the pins, and a self-test of {cycles_per_frame:,} cycles a frame"
         rows.append(("Netlist", text.format(**netlist)))

@@ -1,5 +1,6 @@
 """From the graph's requantizing operators to the circuits that compute them in a stage."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -30,6 +31,20 @@ class Results:
         return -((self.bias[:, None] - values) // self.step)
 
 
+@dataclass(frozen=True)
+class Norm:
+    """`op`, of values that are `bias` above the numbers that the hardware has."""
+
+    op: ops.Threshold | ops.Scaling
+    bias: np.ndarray
+    top: int
+
+    @property
+    def uniform(self) -> bool:
+        arrays = [self.bias, *(value for _, value in self.op if isinstance(value, np.ndarray))]
+        return all((array == array[0]).all() for array in arrays)
+
+
 def as_codes(tensor: ops.TensorType, results: Results) -> Requantizer:
     """The values themselves, as codes of `tensor`."""
     scales = np.full_like(results.bias, results.step // tensor.step)
@@ -45,19 +60,10 @@ def lower_requantization(
     goes into the DSPs of the family `dsps`, or else into shifts and adds.
     """
     if isinstance(op, ops.Scaling):
-        leak = (
-            Leak(Fraction(op.slope, ops.SLOPE_UNIT), op.low)
-            if isinstance(op, ops.LeakyRescale)
-            else None
-        )
-        offsets = op.offsets + op.scales * results.bias - (0 if leak else op.low << op.shift)
-        line = op.scales * results.step, offsets, op.shift, op.high - op.low, results.span, leak
-        return DspRescale(*line, family=dsps) if dsps else Rescale(*line), None
+        return lower_scalings([op], results, dsps), None
     if isinstance(op, ops.SignPlus):
-        lower, beyond = results.least_reaching(np.stack([op.lower, op.upper + 1], 1)).T
-        if op.limit:  # A threshold at the limit also takes in all that is clamped to it.
-            lower = np.where(op.lower > -op.limit, lower, results.span.start)
-            beyond = np.where(op.upper < op.limit, beyond, results.span.stop)
+        lower, upper = op.unlimited()
+        lower, beyond = results.least_reaching(np.stack([lower, upper + 1], 1)).T
         comparator = SignPlus(lower, beyond - 1, op.signs > 0, results.span)
         return comparator, _unless_plain(comparator.signs)
     falling = op.signs[:, None] < 0
@@ -68,6 +74,72 @@ def lower_requantization(
     codes = np.arange(edges.shape[1] + 1)
     search = Thresholds(np.sort(edges), np.zeros(len(edges), bool), results.span)
     return search, _unless_plain(np.where(falling, codes[::-1], codes))
+
+
+def lower_scalings(
+    scalings: Sequence[ops.Scaling], results: Results, dsps: Portable | None
+) -> Requantizer:
+    """One circuit for the channels of each in turn. They must have one span of codes, and the
+    leaky ones one slope and one lowest value."""
+    sizes = [len(op.scales) for op in scalings]
+    straight, leak = [not isinstance(op, ops.LeakyRescale) for op in scalings], None
+    if leaky := next((op for op in scalings if isinstance(op, ops.LeakyRescale)), None):
+        leak = Leak(Fraction(leaky.slope, ops.SLOPE_UNIT), leaky.low, np.repeat(straight, sizes))
+    scales = np.concatenate([op.scales for op in scalings])
+    offsets = np.concatenate(
+        [op.offsets + ((leak.low if leak else 0) - op.low << op.shift) for op in scalings]
+    )
+    shifts = np.repeat(_common_shifts(scalings, results.step, dsps), sizes)
+    raised = shifts - np.repeat([op.shift for op in scalings], sizes)
+    line = (
+        scales * results.step << raised, offsets + scales * results.bias << raised, shifts,
+        scalings[0].high - scalings[0].low, results.span, leak,
+    )  # fmt: skip
+    return DspRescale(*line, family=dsps) if dsps else Rescale(*line)
+
+
+def spare_dsp_bits(op: ops.Scaling, step: int, family: Portable) -> int:
+    """Negative if its scales, for inputs of that `step`, are too wide for a DSP."""
+    return family.multiplier_bits - 1 - (int(abs(op.scales).max()) * step).bit_length()
+
+
+def _common_shifts(scalings: Sequence[ops.Scaling], step: int, dsps: Portable | None) -> list[int]:
+    """Each takes on a larger shift than its own, for as long as its scales still fit."""
+    shifts, common = [op.shift for op in scalings], max(op.shift for op in scalings)
+    for number in np.argsort(shifts)[::-1]:
+        op = scalings[number]
+        if dsps and common - op.shift > spare_dsp_bits(op, step, dsps):
+            common = op.shift
+        shifts[number] = common
+    return shifts
+
+
+def can_share(norms: Sequence[Norm]) -> bool:
+    leaks = {(n.op.slope, n.op.low) for n in norms if isinstance(n.op, ops.LeakyRescale)}
+    searches = any(isinstance(norm.op, ops.Threshold) for norm in norms)
+    return len({norm.top for norm in norms}) <= 1 and len(leaks) + searches <= 1
+
+
+def shared_requantizer(norms: Sequence[Norm], span: range, dsps: Portable | None) -> Requantizer:
+    """Its channels are those of each of `norms` in turn, and its codes count from 0."""
+    results = Results(span, np.concatenate([norm.bias for norm in norms]))
+    scalings = [norm.op for norm in norms if isinstance(norm.op, ops.Scaling)]
+    if len(scalings) == len(norms):
+        fitting = dsps and all(spare_dsp_bits(op, 1, dsps) >= 0 for op in scalings)
+        return lower_scalings(scalings, results, dsps if fitting else None)
+    thresholds, signs = map(np.concatenate, zip(*(_thresholds(n.op) for n in norms), strict=True))
+    op = ops.Threshold.model_construct(thresholds=thresholds, signs=signs)
+    return lower_requantization(op, results)[0]
+
+
+def _thresholds(op: ops.Threshold | ops.Scaling) -> tuple[np.ndarray, np.ndarray]:
+    """A scale reaches each of its codes at some value, or always, or never."""
+    if isinstance(op, ops.Threshold):
+        return op.thresholds, op.signs
+    needed = (np.arange(op.low + 1, op.high + 1) << op.shift) - op.offsets[:, None]
+    least = -(-needed // np.maximum(abs(op.scales), 1)[:, None])
+    far = np.where(needed > 0, 1 << 47, -(1 << 47))
+    return np.where(op.scales[:, None] == 0, far, least), np.where(op.scales < 0, -1, 1)
 
 
 def _unless_plain(tables: np.ndarray) -> np.ndarray | None:

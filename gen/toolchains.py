@@ -38,6 +38,7 @@ class Toolchain:
     nextpnr_options: str
     constraints: str
     constraint_lines: str
+    memory_pin: str
     cell_models: str
     cells: tuple[str, str, str]
     packer: str
@@ -61,6 +62,10 @@ IOBUF PORT "rx" IO_TYPE=LVCMOS33 PULLMODE=UP;
 IOBUF PORT "tx" IO_TYPE=LVCMOS33;
 FREQUENCY PORT "oscillator" {board.clock_hz} HZ;
 """
+_MEMORY_LPF = """\
+LOCATE COMP "{0}" SITE "{1}";
+IOBUF PORT "{0}" IO_TYPE=LVCMOS33 DRIVE=4 SLEWRATE=FAST;
+"""
 _PCF = """\
 set_io oscillator {board.clock_pin}
 set_io -pullup yes rx {board.rx}
@@ -75,7 +80,8 @@ TOOLCHAINS = {
         flip_flop_prefixes=("TRELLIS_FF", "FD1"),
         nextpnr="nextpnr-ecp5",
         nextpnr_options="--speed {board.speed} --lpf top.lpf --textcfg {layout}",
-        constraints="top.lpf", constraint_lines=_LPF, cell_models="ecp5/common_sim.vh",
+        constraints="top.lpf", constraint_lines=_LPF, memory_pin=_MEMORY_LPF,
+        cell_models="ecp5/common_sim.vh",
         cells=("TRELLIS_COMB", "DP16KD", "MULT18X18D"),
         packer="ecppack", packer_options="--compress {layout} top.bit", bitstream="top.bit",
     ),
@@ -84,9 +90,11 @@ TOOLCHAINS = {
         fullest=0.92, synth="synth_ice40", flip_flop_prefixes=("SB_DFF",),
         nextpnr="nextpnr-ice40",
         nextpnr_options="--pcf top.pcf --asc {layout}",
-        constraints="top.pcf", constraint_lines=_PCF, cell_models="ice40/cells_sim.v",
+        constraints="top.pcf", constraint_lines=_PCF, memory_pin="set_io {0} {1}\n",
+        cell_models="ice40/cells_sim.v",
         cells=("ICESTORM_LC", "ICESTORM_RAM", "ICESTORM_DSP"),
-        packer="icepack", packer_options="{layout} top.bin", bitstream="top.bin",
+        # With -s, the flash stays awake for a design that reads its weights there.
+        packer="icepack", packer_options="-s {layout} top.bin", bitstream="top.bin",
     ),
 }  # fmt: skip
 

@@ -10,14 +10,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from amaranth.back.rtlil import convert
 
-from gen.loops import SDRAM_MHZ
+from gen.loop_time import SDRAM_MHZ
 from gen.plan import Plan
-from gen.sdram import memory_contents, write_sdram_port
+from gen.quick_core import REPLACEMENT, prove_chains
+from gen.sdram import loader_spec, memory_contents, write_sdram_port
 from gen.tools import write_verilog
 from hw.core import Core
+from hw.families.ecp5 import Ecp5
 from hw.top import CORE_MODULE
 from sim.beats import Layout
-from sim.core import CoreBench, Mismatch, Probe, Sdram
+from sim.core import CoreBench, Flash, Mismatch, Probe, Sdram
 from sw.graph import INPUT
 
 CORE_FILE = "core.v"
@@ -34,6 +36,7 @@ class Verification:
     frames: int
     cycles_per_frame: int
     latency_cycles: int
+    replaced: str = ""
 
 
 def write_core(plan: Plan, folder: Path) -> Path:
@@ -42,10 +45,27 @@ def write_core(plan: Plan, folder: Path) -> Path:
     return folder / CORE_FILE
 
 
-def _sdram(plan: Plan, folder: Path) -> Sdram | None:
-    if plan.core.loop is None:
-        return None
-    return Sdram(write_sdram_port(folder), memory_contents(plan), SDRAM_MHZ, plan.mhz)
+def _quick_family(plan: Plan) -> Ecp5 | None:
+    """Only a loop's frames are slow enough to repay a second form of the core."""
+    family = plan.core.fabric.family
+    return family if plan.core.sdram and isinstance(family, Ecp5) else None
+
+
+def _simulated_core(plan: Plan, built: Path | None, folder: Path) -> Path:
+    if not (family := _quick_family(plan)):
+        return built or write_core(plan, folder)
+    with family.word_wide() as chains:
+        verilog = write_core(plan, folder)
+    prove_chains([*chains.values()], folder)
+    return verilog
+
+
+def _memory(plan: Plan, folder: Path) -> Sdram | Flash | None:
+    if plan.core.sdram:
+        return Sdram(write_sdram_port(folder), memory_contents(plan), SDRAM_MHZ, plan.mhz)
+    if plan.core.loop:
+        return Flash(loader_spec(plan).image, loader_spec(plan).flash_offset, plan.mhz)
+    return None
 
 
 @contextmanager
@@ -60,10 +80,10 @@ def open_bench(
     source = Layout(INPUT, plan.graph.input, plan.core.inlet.lanes)
     with TemporaryDirectory(prefix="lutloom-") as name:
         log.info("Compiling the simulator")
-        verilog = verilog or write_core(plan, Path(name))
+        verilog = _simulated_core(plan, verilog, Path(name))
         patience = 2 * plan.cycles + 50_000
-        sdram = _sdram(plan, Path(name))
-        yield CoreBench(Path(name), verilog, plan.graph, source, probes, patience, traced, sdram)
+        memory = _memory(plan, Path(name))
+        yield CoreBench(Path(name), verilog, plan.graph, source, probes, patience, traced, memory)
 
 
 def verify(
@@ -80,7 +100,7 @@ def verify(
                 plan, lambda count: bench.run(frames[np.arange(count) % len(frames)])
             )
             _run_the_rest(plan, bench, frames)
-            bench.run(frames[: 1 if plan.core.loop else STALLED_FRAMES], stall=STALL)
+            bench.run(frames[: 1 if plan.core.sdram else STALLED_FRAMES], stall=STALL)
         except Mismatch as fault:
             if waves:
                 log.info("Tracing the fault into %s", waves)
@@ -90,7 +110,7 @@ def verify(
         if waves:
             log.info("Tracing a frame into %s", waves)
             bench.run(frames[:1], waves=waves)
-    return Verification(len(frames), cycles, latency)
+    return Verification(len(frames), cycles, latency, REPLACEMENT * bool(_quick_family(plan)))
 
 
 def _run_the_rest(plan: Plan, bench: CoreBench, frames: np.ndarray) -> None:
@@ -101,7 +121,7 @@ def _run_the_rest(plan: Plan, bench: CoreBench, frames: np.ndarray) -> None:
 
 def _timed_frames(plan: Plan) -> int:
     """A loop's frames are slow to simulate, and it holds only one at a time."""
-    return 2 if plan.core.loop else TIMED_FRAMES
+    return 2 if plan.core.sdram else TIMED_FRAMES
 
 
 def steady_timing(plan: Plan, frame_ends: Callable[[int], np.ndarray]) -> tuple[int, int]:

@@ -15,7 +15,9 @@ from hw.buffering import Branch, size_fifos
 from hw.component import Component
 from hw.cost import Cost
 from hw.fifo import FIFO_LATENCY, Fifo, fifo_cost
+from hw.loop.carousel import Carousel, CarouselSpec
 from hw.loop.loop import Loop, LoopSpec
+from hw.loop.spram import STORE
 from hw.memory import Fabric
 from hw.pipeline import ceil_div, fields
 from hw.sdram.controller import MEMORY
@@ -25,7 +27,8 @@ from hw.timetable import Slots, evenly
 
 FIFO_BLOCK_WORTH = 110
 
-Member = StageSpec | LoopSpec
+Looping = LoopSpec | CarouselSpec
+Member = StageSpec | Looping
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,14 @@ class CoreSpec:
         return Fabric(self.stages[0].fabric.family, FIFO_BLOCK_WORTH)
 
     @property
-    def loop(self) -> LoopSpec | None:
-        return next((stage for stage in self.stages if isinstance(stage, LoopSpec)), None)
+    def loop(self) -> Looping | None:
+        """The member that runs several layers in turn, on weights that must be loaded."""
+        return next((stage for stage in self.stages if isinstance(stage, Looping)), None)
+
+    @property
+    def sdram(self) -> LoopSpec | None:
+        """That member, if it needs an SDRAM."""
+        return self.loop if isinstance(self.loop, LoopSpec) else None
 
     @property
     def branches(self) -> bool:
@@ -150,7 +159,7 @@ class Core(Component):
             "o": Out(beats(scores.bits + label_bits(scores.channels))),
             "probe_taken": Out(len(spec.stages)),
             "probe_words": Out(len(spec.stages) * self.probe_bits),
-            **({"memory": Out(MEMORY)} if spec.loop else {}),
+            **({"memory": Out(MEMORY if spec.sdram else STORE)} if spec.loop else {}),
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
@@ -163,7 +172,7 @@ class Core(Component):
                 m.submodules[f"stage{number - 1}"] = stages[number - 1]
             for edge, branch in self._branches(m, number, output):
                 wiring.connect(m, self._along(m, edge, branch), sinks[edge.sink - 1][edge.inlet])
-        for loop in (stage for stage in stages if isinstance(stage, Loop)):
+        for loop in (stage for stage in stages if isinstance(stage, Loop | Carousel)):
             wiring.connect(m, loop.memory, wiring.flipped(self.memory))
         m.submodules.argmax = argmax
         wiring.connect(m, argmax.o, wiring.flipped(self.o))

@@ -18,5 +18,9 @@ class Cost:
     def __mul__(self, copies: int) -> "Cost":
         return Cost(self.lut * copies, self.ff * copies, self.bram * copies, self.dsp * copies)
 
+    def within(self, other: "Cost") -> bool:
+        mine, theirs = ((c.lut, c.ff, c.bram, c.dsp) for c in (self, other))
+        return all(a <= b for a, b in zip(mine, theirs, strict=True))
+
     def counts(self) -> dict[str, int]:
         return {"lut": round(self.lut), "ff": round(self.ff), "bram": self.bram, "dsp": self.dsp}

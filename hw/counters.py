@@ -90,14 +90,24 @@ def stopwatch(m: Module, clear: Value, running: Value, bits: int) -> Value:
     return count
 
 
-def window_ends(m: Module, step: Value, length: int, span: int, hop: int) -> Value:
-    """High at each place in a line of `length` that ends a window of `span`, one every `hop`."""
-    line_end = Odometer(m, step, [length]).last[0]
-    ahead, ending = Signal(range(max(span, hop, 2)), init=span - 1), Signal(init=span == 1)
-    with m.If(step):
+def window_ends(
+    m: Module, step: Value, length: Numbers, span: Numbers, hop: Numbers, table: Table = FIXED,
+    restart: Value = Const(0),
+) -> Value:  # fmt: skip
+    """High at each place in a line of `length` that ends a window of `span`, one every `hop`.
+
+    Each of the table's passes must begin with a `restart`.
+    """
+    line_end = Odometer(m, step, [length], table).last[0] | restart
+    first, most = int(np.ravel(span)[0]), int(max(np.max(span), np.max(hop), 2))
+    ahead, ending = Signal(range(most), init=first - 1), Signal(init=first == 1)
+    lead, gap, at_once, always = (
+        table.value(m, n) for n in (span - 1, hop - 1, span == 1, hop == 1)
+    )
+    with m.If(step | restart):
         m.d.sync += [
-            ahead.eq(Mux(line_end, span - 1, Mux(ending, hop - 1, ahead - 1))),
-            ending.eq(Mux(line_end, span == 1, Mux(ending, hop == 1, ahead == 1))),
+            ahead.eq(Mux(line_end, lead, Mux(ending, gap, ahead - 1))),
+            ending.eq(Mux(line_end, at_once, Mux(ending, always, ahead == 1))),
         ]
     return ending
 

@@ -1,10 +1,15 @@
 """A delay that is counted in words of a stream, such as a line buffer."""
 
+import numpy as np
 from amaranth import Module, Signal, Value
 
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.memory import BLOCK_LATENCY, Fabric, Write
+from hw.pipeline import power_of_two
+from hw.table import FIXED, Numbers, Table
+
+SHORTEST_VARIED = BLOCK_LATENCY + 1
 
 
 def _ram_cost(depth: int, bits: int, fabric: Fabric) -> Cost:
@@ -24,8 +29,18 @@ def delay_line_cost(depth: int, bits: int, fabric: Fabric) -> Cost:
     return _ram_cost(depth, bits, fabric)
 
 
-def delay_line(m: Module, word: Value, depth: int, step: Value, fabric: Fabric) -> Value:
-    """What `word` was `depth` steps ago."""
+def delay_line(
+    m: Module, word: Value, depths: Numbers, step: Value, fabric: Fabric, table: Table = FIXED
+) -> Value:
+    """What `word` was so many steps ago. Depths that differ are at least `SHORTEST_VARIED`."""
+    depth = int(np.max(depths))
+    if np.min(depths) < depth:
+        size = power_of_two(depth)
+        read, written = Signal(range(size)), Signal(range(size))
+        lag = table.value(m, (1 + fabric.latency(size, len(word), True) - depths) % size)
+        with m.If(step):
+            m.d.sync += [written.eq(written + 1), read.eq(written + lag)]
+        return fabric.ram(m, size, Write(step, written, word), read, enable=step)
     if _in_registers(depth, len(word), fabric):
         for _ in range(depth):
             word, before = Signal(len(word), reset_less=True), word

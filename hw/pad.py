@@ -14,7 +14,7 @@ from hw.streams import SkidBuffer, beats
 
 
 class Pad(Component):
-    """Offers one word a cycle while there is `room`, and drops rows that no window reaches.
+    """Offers one word a cycle while there is `room`, and drops what no window reaches.
 
     It begins at `start`. With several passes it then takes one map, and is `busy` until that ends.
     """
@@ -60,7 +60,9 @@ class Pad(Component):
             & position.reached(2, top, rows)
             & ~position.reached(2, top + each(lambda s: s.sweep.height), rows)
         )
-        return inside, ~position.reached(2, each(lambda s: s.used_rows), rows), position.last[0]
+        unused = position.reached(2, each(lambda s: s.used_rows), rows)
+        unused |= position.reached(1, each(lambda s: s.used_columns), columns)
+        return inside, ~unused, position.last[0]
 
     def _filler(self, m: Module, last_word: Value) -> Value:
         taps, schedules = self._table.schedules[0].lanes, self._table.schedules
@@ -75,6 +77,6 @@ class Pad(Component):
 
 def pad_cost(schedules: Sequence[Schedule], bits: int) -> Cost:
     s = max(schedules, key=lambda s: s.rows * s.row_words)
-    if s.used_rows == s.rows == s.sweep.height and s.columns == s.sweep.width:
+    if s.used_rows == s.rows == s.sweep.height and s.used_columns == s.columns == s.sweep.width:
         return Cost(lut=8, ff=5)
     return odometer_cost([s.pixel_words, s.columns, s.rows]) + Cost(24 + bits * s.lanes, 12)

@@ -24,7 +24,8 @@ Reading = Literal["copies", "shifted", "strips"]
 class Sweep:
     """A window moved over a map.
 
-    Without `filters`, each channel stays by itself, and gives `multiplier` results.
+    Without `filters`, each channel stays by itself, and gives `multiplier` results. If they are
+    `interleaved`, all the channels of a word give their first, then all their second, and so on.
     """
 
     height: int
@@ -37,6 +38,7 @@ class Sweep:
     pad_code: int = 0
     dilation: int = 1
     multiplier: int = 1
+    interleaved: bool = False
 
     def __post_init__(self) -> None:
         if min(self.out_height, self.out_width) < 1:
@@ -69,7 +71,8 @@ class Sweep:
         if self.filters is None:  # Results must come in the order of their channels.
             share, rest = divmod(folding.filters, folding.taps)
             whole = share == self.multiplier or (folding.taps == 1 and self.multiplier % share == 0)
-            return folding.reading == "copies" and whole and not rest
+            ordered = share == 1 if self.interleaved else whole
+            return folding.reading == "copies" and ordered and not rest
         if folding.reading == "strips":
             return self.dilation == 1 and folding.taps == self.kernel[1] * self.channels
         if folding.reading == "shifted":
@@ -126,9 +129,13 @@ class Schedule:
         self.group_columns = (folding.pixels - 1) * stride + columns
         self.used_rows = (sweep.out_height - 1) * stride + rows
         self.rows = max(self.used_rows, top + sweep.height)
-        places = self.row_groups * folding.pixels if strips else sweep.out_width
-        self.columns = max((places - 1) * stride + columns, left + sweep.width)
-        self.row_words = row = self.row_groups if strips else self.columns * words
+        # A map of one row can pass through the ring a group at a time.
+        self.one_row = self.rows == 1 and self.row_groups > 1 and not strips
+        places = self.row_groups * folding.pixels if strips or self.one_row else sweep.out_width
+        spanned = (places - 1) * stride + columns
+        self.columns = max(spanned, left + sweep.width)
+        self.used_columns = spanned if self.one_row else self.columns
+        self.row_words = row = self.row_groups if strips else self.used_columns * words
         self.word_codes = self.lanes * (self.group_columns if strips else 1)  # In the ring.
         self.hop_words = 1 if strips else folding.pixels * stride * words
         run = [(words if dense else 1, 1), (width, dilation * words)]
@@ -138,9 +145,15 @@ class Schedule:
             "strips": [(1, 0)],
         }[folding.reading]
         own_words = 1 if dense else words
+        # The ring is filled and freed by *lines*: rows, or else the groups of the only row.
+        lines = [(self.row_groups, self.hop_words), (sweep.out_height, stride * row)]
+        if self.one_row:
+            lines = [(1, 0), lines[0]]
+        self.first_words = self.group_columns * words if self.one_row else rows * row
+        self.line_words = lines[1][1]
         self.counts, self.strides = zip(
             *along_row, (height, dilation * row), (self.blocks // own_words, 0), (own_words, 1),
-            (self.row_groups, self.hop_words), (sweep.out_height, stride * row), strict=True,
+            *lines, strict=True,
         )  # fmt: skip
         self.block_steps = math.prod(self.counts[:-4])
         self.group_steps = self.block_steps * self.blocks
@@ -157,8 +170,6 @@ class Schedule:
         refill = 2 * stride * self.columns * words + REFILL_CYCLES
         self.hurried = refill > self.row_groups * self.group_cycles
         self.ring_words += REFILL_CYCLES * (self.hurried and not folding.snug)
-        # A map of one row can pass through the ring a group at a time.
-        self.one_row = self.rows == 1 and self.row_groups > 1 and not strips
 
     @property
     def cycles(self) -> int:

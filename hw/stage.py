@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from hw.component import Component
 from hw.cost import Cost
-from hw.counters import follow
+from hw.counters import follow, stopwatch
 from hw.epilogue.base import Epilogue, Requantizer, epilogue_cost, epilogue_latency
 from hw.memory import Fabric
 from hw.outlet import Outlet, outlet_cost, outlet_depth
@@ -21,8 +21,18 @@ from hw.schedule import Folding, PassTable, Schedule, Sweep
 from hw.streams import Gain, Port, beats, chain
 from hw.tail import Tail, TailSpec
 from hw.timetable import Timetable, outlet_slots, pooled_slots
-from hw.weights import WeightBuffer, WeightRom, weight_words, weights_cost
+from hw.weights import (
+    WeightAddresser,
+    WeightBuffer,
+    WeightRom,
+    step_counter_cost,
+    weight_words,
+    weights_cost,
+)
 from hw.window import Window, window_cost, window_lag, window_timing
+
+# Longer than a word takes through an outlet and two tails.
+LINGERING_CYCLES = 64
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,10 @@ class StageSpec:
     """One sweep for each pass. `weights` has each pass's codes, by (filter, y, x, channel);
     without them, an array that needs weights takes them through a port. Input codes are
     multiplied by `gain`, and `tail` follows the outlet of a single pass. With `slices`, a stage
-    without weights or a requantizer of its own repeats each pass so many times."""
+    without weights or a requantizer of its own repeats each pass so many times.
+
+    A carousel's stage has an outlet of `carousel_outlet` words, and its weights outside it.
+    """
 
     sweeps: Sequence[Sweep]
     arithmetic: Arithmetic
@@ -41,6 +54,7 @@ class StageSpec:
     tail: TailSpec | None = None
     gain: Gain | None = None
     slices: Sequence[int] = ()
+    carousel_outlet: int = 0
 
     @cached_property
     def schedules(self) -> list[Schedule]:
@@ -91,7 +105,7 @@ class StageSpec:
 
     @property
     def outlet_depth(self) -> int:
-        return outlet_depth(self.schedules, self.latency)
+        return self.carousel_outlet or outlet_depth(self.schedules, self.latency)
 
     def timetable(self, period: int) -> Timetable:
         """Of a single pass."""
@@ -119,7 +133,9 @@ class StageSpec:
 
     def _front_cost(self) -> Cost:
         cost = window_cost(self.schedules, self.arithmetic.input_bits, self.fabric)
-        if bits := self.weight_word_bits:
+        if self.carousel_outlet:
+            cost += step_counter_cost(self.schedules)
+        elif bits := self.weight_word_bits:
             cost += weights_cost(self.schedules, bits, self.fabric, port=self.weights is None)
         return cost + self.arithmetic.cost(self.folding)
 
@@ -134,6 +150,9 @@ class Stage(Component):
     round and round: each takes its whole input map from `i`, and its weights from `w` if there
     is such a port. Until its first input no control register moves, so a clock that is still
     settling does no harm.
+
+    In a carousel, `start` marks a pass's beginning, and a pass ends only once nothing has left the
+    stage or been `busy` behind it for `LINGERING_CYCLES`.
     """
 
     def __init__(self, spec: StageSpec):
@@ -146,6 +165,9 @@ class Stage(Component):
             if len(spec.sweeps) == 1:
                 raise ValueError("a weight port needs at least 2 passes, not 1")
             ports["w"] = In(beats(spec.weight_word_bits))
+        if spec.carousel_outlet:
+            ports |= {"address": Out(range(sum(s.group_steps for s in spec.schedules)))}
+            ports |= {"word": In(spec.weight_word_bits), "start": Out(1), "busy": In(1)}
         super().__init__(ports)
         self.inputs: list[stream.Interface] = [getattr(self, name) for name in inputs]
 
@@ -199,10 +221,16 @@ class Stage(Component):
             array.last.eq(pulse(m, window.block_end, window.latency)),
             array.x.eq(window.x),
         ]
+        if spec.carousel_outlet:
+            m.d.comb += self.start.eq(window.start)
         return array.valid, array.results
 
-    def _weights(self, m: Module) -> WeightRom | WeightBuffer:
+    def _weights(self, m: Module) -> WeightRom | WeightBuffer | WeightAddresser:
         spec, bits = self.spec, self.spec.weight_word_bits
+        if spec.carousel_outlet:
+            outside = WeightAddresser(self.table, bits)
+            m.d.comb += [self.address.eq(outside.address), outside.word.eq(self.word)]
+            return outside
         if spec.weights is None:
             buffer = WeightBuffer(self.table, bits, spec.fabric)
             wiring.connect(m, wiring.flipped(self.w), buffer.i)
@@ -220,6 +248,9 @@ class Stage(Component):
         """Returns the pulse that starts a pass; a single pass starts once and never ends."""
         due, ending = Signal(), Signal()
         m.d.sync += due.eq(self._woken(m) | pulse(m, pass_end) | (due & ~loaded))
+        if self.spec.carousel_outlet:
+            moving = pulse(m, ~ending | filling | self.o.valid | self.busy)
+            filling = ~stopwatch(m, moving, Const(1), LINGERING_CYCLES.bit_length())[-1]
         if self.table.passes > 1:
             m.d.sync += [ending.eq(written | (ending & filling)), pass_end.eq(ending & ~filling)]
             follow(m, self.table, pass_end, self.table.slices)

@@ -4,8 +4,10 @@ A step function may come before the pool if it never falls, and the table restor
 So the pool works on a bit or two instead of on whole sums.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from amaranth import Array, Cat, Const, EnableInserter, Module, Mux, Signal, Value
@@ -15,32 +17,51 @@ from amaranth.lib.wiring import In, Out
 from hw.component import Component
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost, window_ends, window_ends_cost
-from hw.delay_line import delay_line, delay_line_cost
+from hw.delay_line import SHORTEST_VARIED, delay_line, delay_line_cost
 from hw.memory import Fabric
 from hw.pipeline import ceil_div, delay, fields, less, pack, pulse
 from hw.schedule import Sweep
 from hw.streams import SkidBuffer, beats, skid_cost
+from hw.table import FIXED, Table
 
 WIDEST_ONE_CYCLE_MAXIMUM = 3
 
 
 @dataclass(frozen=True)
 class _Axis:
-    """Neighbours are `distance` words apart in the stream."""
+    """For each pass. Neighbours are `distance` words apart in the stream."""
 
-    length: int
-    span: int
-    hop: int
-    distance: int
+    length: np.ndarray
+    span: np.ndarray
+    hop: np.ndarray
+    distance: np.ndarray
+
+    @property
+    def widest(self) -> int:
+        return int(self.span.max())
+
+    @property
+    def delays(self) -> np.ndarray:
+        """A pass that compares nothing can do with any."""
+        used = self.distance[self.span > 1]
+        return np.where(self.span > 1, self.distance, used.max() if len(used) else 1)
 
 
 @dataclass(frozen=True, eq=False)
 class TailSpec:
-    """`pool` has no padding. A channel's code `n` becomes `tables[channel, n]`."""
+    """One of `pools` for each pass; they have no padding, and it does only their `directions`.
 
-    pool: Sweep
+    A channel's code `n` becomes `tables[channel, n]`, with every pass's channels in turn.
+    """
+
+    pools: Sequence[Sweep]
     input_bits: int
     tables: np.ndarray | None = None
+    directions: Sequence[Literal["across", "down"]] = "across", "down"
+
+    @property
+    def pool(self) -> Sweep:
+        return self.pools[0]
 
     @cached_property
     def output_bits(self) -> int:
@@ -53,15 +74,27 @@ class TailSpec:
         """The different tables, and the one that each channel takes."""
         return np.unique(np.asarray(self.tables), axis=0, return_inverse=True)
 
+    def words(self, lanes: int) -> np.ndarray:
+        return np.array([ceil_div(pool.channels, lanes) for pool in self.pools])
+
     def axes(self, lanes: int) -> list[_Axis]:
-        pool, words = self.pool, ceil_div(self.pool.channels, lanes)
-        across = _Axis(pool.width, pool.kernel[1], pool.stride, words)
-        down = _Axis(pool.height, pool.kernel[0], pool.stride, words * pool.out_width)
-        return [a for a in (across, down) if a.span > 1 or min(a.hop, a.length) > 1]
+        numbers = [(p.height, p.width, *p.kernel, p.stride, p.out_width) for p in self.pools]
+        (height, width, rows, columns, stride, kept), words = np.array(numbers).T, self.words(lanes)
+        axes = {
+            "across": _Axis(width, columns, stride, words),
+            "down": _Axis(height, rows, stride, words * kept),
+        }
+        own = (axes[direction] for direction in self.directions)
+        return [a for a in own if a.widest > 1 or (np.minimum(a.hop, a.length) > 1).any()]
+
+    def allows(self, lanes: int) -> bool:
+        return all(
+            len({*a.delays}) == 1 or min(a.delays) >= SHORTEST_VARIED for a in self.axes(lanes)
+        )
 
     def latency(self, lanes: int) -> int:
         wide = self.input_bits > WIDEST_ONE_CYCLE_MAXIMUM
-        pooling = sum(wide + (1 + wide) * (a.span - 1).bit_length() for a in self.axes(lanes))
+        pooling = sum(wide + (1 + wide) * (a.widest - 1).bit_length() for a in self.axes(lanes))
         return pooling + 2 * (self.tables is not None) + 1
 
     def cost(self, lanes: int, fabric: Fabric) -> Cost:
@@ -69,11 +102,12 @@ class TailSpec:
         wide = bits > WIDEST_ONE_CYCLE_MAXIMUM
         maximum = Cost(lut=2 * bits + 4, ff=4 * bits + 1) if wide else Cost(bits, bits)
         for axis in self.axes(lanes):
-            others = (axis.span - 1) * lanes
-            cost += odometer_cost([axis.distance]) + window_ends_cost(axis.length, axis.span)
-            cost += delay_line_cost(axis.distance, others * bits, fabric) + maximum * others
+            others, length = (axis.widest - 1) * lanes, int(axis.length.max())
+            cost += odometer_cost([int(axis.distance.max())]) + maximum * others
+            cost += window_ends_cost(length, axis.widest)
+            cost += delay_line_cost(int(axis.delays.max()), others * bits, fabric)
         if self.tables is not None:
-            words, kind = ceil_div(self.pool.channels, lanes), (len(self.kinds[0]) - 1).bit_length()
+            words, kind = ceil_div(len(self.tables), lanes), (len(self.kinds[0]) - 1).bit_length()
             lane = Cost(
                 kind * ceil_div(words, 10) + self.output_bits, kind + bits + self.output_bits
             )
@@ -82,12 +116,13 @@ class TailSpec:
 
 
 class Tail(Component):
-    """Takes one word a cycle."""
+    """Takes one word a cycle. With a `table`, each pass begins with a `start` while it is empty."""
 
-    def __init__(self, spec: TailSpec, lanes: int, fabric: Fabric):
-        self._spec, self._lanes, self._fabric = spec, lanes, fabric
+    def __init__(self, spec: TailSpec, lanes: int, fabric: Fabric, table: Table = FIXED):
+        self._spec, self._lanes, self._fabric, self._table = spec, lanes, fabric, table
         super().__init__({
             "i": In(beats(spec.input_bits * lanes)), "o": Out(beats(spec.output_bits * lanes)),
+            "start": In(1),
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
@@ -96,22 +131,37 @@ class Tail(Component):
         # Registers of `flow` move whenever the skid buffer has room; those of `m` with each word.
         m.submodules.flow = EnableInserter(skid.i.ready)(flow)
         wiring.connect(m, skid.o, wiring.flipped(self.o))
-        valid, word = self.i.valid, self.i.payload
+        valid, word, table = self.i.valid, self.i.payload, self._table
         for axis in self._spec.axes(self._lanes):
             taken = valid & skid.i.ready
-            moved = Odometer(m, taken, [axis.distance]).carry[-1]
-            wanted = window_ends(m, moved, axis.length, axis.span, axis.hop)
-            earlier = Signal((axis.span - 1) * len(word))
+            moved = Odometer(m, taken, [axis.distance], table).carry[-1]
+            wanted = window_ends(m, moved, axis.length, axis.span, axis.hop, table, self.start)
+            earlier = Signal((axis.widest - 1) * len(word))
             later = Cat(word, earlier)[: len(earlier)]
-            m.d.comb += earlier.eq(delay_line(m, later, axis.distance, taken, self._fabric))
-            word, cycles = self._largest(flow, [word, *fields(earlier, len(word))])
+            m.d.comb += earlier.eq(delay_line(m, later, axis.delays, taken, self._fabric, table))
+            others = [
+                Mux(table.value(m, axis.span > age), other, 0)
+                for age, other in enumerate(fields(earlier, len(word)), 1)
+            ]
+            word, cycles = self._largest(flow, [word, *others])
             valid = pulse(flow, valid & wanted, cycles)
         if self._spec.tables is not None:
-            words = ceil_div(self._spec.pool.channels, self._lanes)
-            place = Odometer(m, valid & skid.i.ready, [words]).index[0]
+            place = self._place(m, valid & skid.i.ready)
             valid, word = pulse(flow, valid, 2), self._look_up(flow, word, place)
         m.d.comb += [self.i.ready.eq(skid.i.ready), skid.i.valid.eq(valid), skid.i.payload.eq(word)]
         return m
+
+    def _place(self, m: Module, step: Value) -> Value:
+        """That of the passing word's channels among all the tables."""
+        words = self._spec.words(self._lanes)
+        pixel = Odometer(m, step, [words], self._table)
+        if len(words) == 1:
+            return pixel.index[0]
+        place = Signal(range(ceil_div(len(self._spec.kinds[1]), self._lanes)))
+        first = self._table.value(m, words.cumsum() - words)
+        with m.If(step | self.start):
+            m.d.sync += place.eq(Mux(pixel.last[0] | self.start, first, place + 1))
+        return place
 
     def _largest(self, m: Module, words: list[Value]) -> tuple[Value, int]:
         """Each lane's maximum, and the cycles that it takes."""

@@ -46,6 +46,12 @@ def evenly(count: int, period: int) -> np.ndarray:
     return np.arange(1, count + 1) * (period / count)
 
 
+def unhurried(entering: int, leaving: int, period: int) -> Timetable:
+    """For a part with so many pixels in and out, whose neighbours simply wait for it."""
+    taken, given = evenly(entering, period), evenly(leaving, period)
+    return Timetable([Slots(taken, taken, 1)], Slots(given + 2 * period, given + np.inf, 1))
+
+
 def no_later(times: np.ndarray, gaps: np.ndarray | float, period: int) -> np.ndarray:
     """The latest times, up to `times`, that each come at least their gap after the one before."""
     places = np.broadcast_to(gaps, times.shape).cumsum()
@@ -71,9 +77,9 @@ def _skipped(chosen: np.ndarray, count: int) -> np.ndarray:
     return np.diff(chosen, prepend=chosen[-1] - count) - 1
 
 
-def window_slots(s: Schedule, room: int, slides: bool, period: int) -> Slots:
+def window_slots(s: Schedule, room: int, period: int) -> Slots:
     """Those of the input of a ring that holds `room` words."""
-    sweep, (top, left, _, _) = s.sweep, s.sweep.padding
+    sweep, (top, left, _, _), slides = s.sweep, s.sweep.padding, s.one_row
     starts = evenly(sweep.out_height * s.row_groups, period).reshape(-1, s.row_groups)
     starts -= starts[0, 0]
     row, column = np.divmod(np.arange(s.rows * s.columns), s.columns)
@@ -85,7 +91,7 @@ def window_slots(s: Schedule, room: int, slides: bool, period: int) -> Slots:
     in_row = group + 1 if s.folding.reading == "strips" else (column + 1) * s.pixel_words
     written = np.minimum(row * s.row_words + in_row, s.used_rows * s.row_words + 1)
     ends = (starts[0] if slides else starts[:, -1]) + s.group_cycles + FREEING_DELAY
-    freed = np.arange(1, len(ends) + 1) * (s.hop_words if slides else sweep.stride * s.row_words)
+    freed = np.arange(1, len(ends) + 1) * s.line_words
     freed[-1] = s.used_rows * s.row_words
     first = no_earlier(_reached(written - room, freed, ends, period), s.pixel_words, period)
     inside = (row >= top) & (row < top + sweep.height)

@@ -23,7 +23,7 @@ from hw.link.crossing import Crossing
 from hw.link.link import Link
 from hw.link.replay import Replay
 from hw.link.spec import LinkSpec
-from hw.sdram.system import MemorySpec, MemorySystem
+from hw.sdram.system import FlashSystem, MemorySpec, MemorySystem
 
 CORE_MODULE = "lutloom_core"
 CLOCK_NETS = "board_clock", "core_clock"
@@ -35,7 +35,8 @@ Pll = Ecp5Pll | Ice40Pll
 class Top(Component):
     """The link on the board's clock, and the Verilog module `CORE_MODULE` on the PLL's.
 
-    Nothing but the PLL depends on the core's clock, which can so be chosen after routing.
+    Nothing but the PLL depends on the core's clock, which can so be chosen after routing. A core
+    with weights to load has them in its SPRAM, unless there is an SDRAM's `memory`.
     """
 
     def __init__(self, spec: LinkSpec, pll: Pll, memory: MemorySpec | None = None):
@@ -66,18 +67,14 @@ class Top(Component):
 
     def _attach_memory(self, m: Module, link: Link, running: Value) -> dict[str, Any]:
         """Returns the core's ports for it."""
-        if self._memory is None:
+        if not self._spec.unloaded_identity:
             return {}
-        m.submodules.memory = system = MemorySystem(self._memory)
+        m.submodules.memory = system = MemorySystem(self._memory) if self._memory else FlashSystem()
         m.d.comb += [system.oscillator.eq(self.oscillator), system.running.eq(running)]
         wiring.connect(m, link.loader, system.link)
-        requests, memory = system.memory.requests, system.memory
         return {
-            "o_memory__requests__valid": requests.valid,
-            "i_memory__requests__ready": requests.ready,
-            "o_memory__requests__payload": requests.payload,
-            "i_memory__answered": memory.answered,
-            "i_memory__answer": memory.answer,
+            "__".join(["o_memory" if member.flow == In else "i_memory", *path]): value
+            for path, member, value in system.memory.signature.flatten(system.memory)
         }
 
     def _clocks(self, m: Module) -> Value:

@@ -1,4 +1,4 @@
-"""A stage's weights: in ROM, or loaded for each pass through a port."""
+"""A stage's weights: in ROM, in a memory outside it, or loaded for each pass through a port."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -43,6 +43,14 @@ def weight_steps(weights: np.ndarray, schedule: Schedule) -> np.ndarray:
     return blocks.swapaxes(1, 2).reshape(schedule.group_steps, -1)
 
 
+def weight_rows(weights: np.ndarray, schedule: Schedule, bits: int, width: int) -> np.ndarray:
+    """The `weight_words` as little-endian bytes, `width` bits for each."""
+    steps = weight_steps(weights.astype(np.uint16), schedule)
+    rows = (steps[..., None] >> np.arange(bits, dtype=np.uint16) & 1).astype(np.uint8)
+    rows = rows.reshape(len(steps), -1)
+    return np.packbits(np.pad(rows, [(0, 0), (0, width - rows.shape[1])]), bitorder="little")
+
+
 def _ports(bits: int) -> dict[str, wiring.Member]:
     """`w` follows `step` by `Window.latency`; a pass may start once the weights are `loaded`."""
     return {"step": In(1), "pass_end": In(1), "loaded": Out(1), "w": Out(bits)}
@@ -50,6 +58,12 @@ def _ports(bits: int) -> dict[str, wiring.Member]:
 
 def _step_number(m: Module, step: Value, table: PassTable) -> Value:
     return Odometer(m, pulse(m, step), [table.each(lambda s: s.group_steps)], table).index[0]
+
+
+def _place(m: Module, step: Value, table: PassTable) -> Value:
+    """Among all the passes' words."""
+    sizes = table.each(lambda s: s.group_steps)
+    return _step_number(m, step, table) + table.value(m, sizes.cumsum() - sizes)
 
 
 def _paged_cost(depth: int, size: int, bits: int, fabric: Fabric) -> Cost:
@@ -77,9 +91,8 @@ class WeightRom(Component):
         super().__init__(_ports(bits))
 
     def elaborate(self, platform: object) -> Module:
-        m, sizes = Module(), self._table.each(lambda s: s.group_steps)
-        first = self._table.value(m, sizes.cumsum() - sizes)
-        address = _step_number(m, self.step, self._table) + first
+        m = Module()
+        address = _place(m, self.step, self._table)
         bits, fabric, latency = len(self.w), self._fabric, Window.latency - 1
         size = _page_size(len(self._words), bits, fabric)
         if size >= len(self._words):
@@ -87,6 +100,20 @@ class WeightRom(Component):
         else:
             word = fabric.paged_rom(m, self._words, bits, address, size=size, latency=latency)
         m.d.comb += [self.w.eq(word), self.loaded.eq(1)]
+        return m
+
+
+class WeightAddresser(Component):
+    """For a memory of every pass's `weight_words`, whose `word` follows `address` by two cycles."""
+
+    def __init__(self, table: PassTable, bits: int):
+        self._table, depth = table, sum(s.group_steps for s in table.schedules)
+        super().__init__({"address": Out(range(depth)), "word": In(bits), **_ports(bits)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        address = _place(m, pulse(m, self.step), self._table)
+        m.d.comb += [self.address.eq(address), self.w.eq(self.word), self.loaded.eq(1)]
         return m
 
 
@@ -126,9 +153,13 @@ class WeightBuffer(Component):
         return m
 
 
+def step_counter_cost(schedules: Sequence[Schedule]) -> Cost:
+    most = max(s.group_steps for s in schedules)
+    return odometer_cost([most]) + Cost(ff=2 * most.bit_length())
+
+
 def weights_cost(schedules: Sequence[Schedule], bits: int, fabric: Fabric, port: bool) -> Cost:
-    sizes = [s.group_steps for s in schedules]
-    counter = odometer_cost([max(sizes)]) + Cost(ff=2 * max(sizes).bit_length())
+    sizes, counter = [s.group_steps for s in schedules], step_counter_cost(schedules)
     if port:
         return counter * 2 + Cost(20, bits) + fabric.cost(buffer_depth(schedules), bits, True)
     depth = sum(sizes)

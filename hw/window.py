@@ -34,10 +34,6 @@ def _in_hand(folding: Folding) -> int:
     return 1 + (folding.reading == "strips")
 
 
-def _slides(schedules: Sequence[Schedule]) -> bool:
-    return len(schedules) == 1 and schedules[0].one_row
-
-
 def window_lag(folding: Folding) -> int:
     """Cycles from a step's first read until the window shows that step."""
     return folding.pixels - 1 if folding.reading == "shifted" else 0
@@ -47,11 +43,9 @@ def ring_depth(schedules: Sequence[Schedule], bits: int, fabric: Fabric) -> int:
     """What the rows need, or all of the block RAM that they occupy anyway."""
     first, words = schedules[0], max(s.ring_words for s in schedules)
     if len(schedules) > 1:  # A pass does not begin to fill before the one before has ended.
-        words = max((s.sweep.reach[0] + s.sweep.stride) * s.row_words for s in schedules)
-        words += REFILL_CYCLES
-    if _slides(schedules):  # A quarter of the row bridges the pauses of the stage before.
-        words = 2 * (first.group_columns * first.pixel_words + first.hop_words)
-        words += first.row_words // 4 + SLIDING_SLACK
+        words = max(s.first_words + s.line_words for s in schedules) + REFILL_CYCLES
+    elif first.one_row:  # A quarter of the row bridges the pauses of the stage before.
+        words = 2 * (first.first_words + first.line_words) + first.row_words // 4 + SLIDING_SLACK
     depth, word = power_of_two(max(words, 2 * _in_hand(first.folding))), bits * first.word_codes
     blocks = fabric.family.blocks(depth, word)
     while blocks and fabric.in_blocks(depth, word, True):
@@ -63,7 +57,7 @@ def ring_depth(schedules: Sequence[Schedule], bits: int, fabric: Fabric) -> int:
 
 def window_timing(schedule: Schedule, bits: int, fabric: Fabric, period: int) -> Slots:
     room = ring_depth([schedule], bits, fabric) - _in_hand(schedule.folding)
-    return window_slots(schedule, room, _slides([schedule]), period)
+    return window_slots(schedule, room, period)
 
 
 class Window(Component):
@@ -145,16 +139,8 @@ class Window(Component):
         m.d.comb += self.claim.eq(
             self.start | (begun if table.passes == 1 else begun & ~next_frame)
         )
-        if _slides(table.schedules):
-            (s,) = table.schedules
-            span, hop, groups = s.group_columns * s.pixel_words, s.hop_words, s.row_groups
-            rest = s.row_words - (groups - 1) * hop
-            before_last = begun & loops.reached(len(loops.last) - 2, groups - 2, groups)
-            freed: Changes = [(row_read, rest), (pulse(m, loops.carry[-3], reading), hop)]
-            first = self.start | next_row
-            return freed, [(first, -span), (before_last, span - hop - rest), (begun, -hop)]
-        kernel_words = table.each(lambda s: s.sweep.reach[0] * s.row_words)
-        stride_words = table.each(lambda s: s.sweep.stride * s.row_words)
+        kernel_words = table.each(lambda s: s.first_words)
+        stride_words = table.each(lambda s: s.line_words)
         freed = [(row_read & delay(m, last_row, reading), kernel_words), (row_read, stride_words)]
         if table.passes == 1:
             return freed, [(self.start | next_frame, -kernel_words), (next_row, -stride_words)]

@@ -33,6 +33,21 @@ class Sdram:
     core_mhz: float
 
 
+@dataclass(frozen=True)
+class Flash:
+    """What it holds from `offset`, for a core of `core_mhz` that reads it by itself."""
+
+    contents: bytes
+    offset: int
+    core_mhz: float
+
+
+def fill_flash(folder: Path, contents: bytes, offset: int) -> dict[str, int]:
+    """Returns its parameters."""
+    (folder / "flash.bin").write_bytes(contents)
+    return {"FLASH_OFFSET": offset, "FLASH_BYTES": max(1, len(contents))}
+
+
 def fill_sdram(folder: Path, contents: bytes) -> None:
     words = np.frombuffer(contents, "<u8").astype(">u8")
     (folder / "memory.hex").write_text(words.tobytes().hex("\n", 8) + "\n")
@@ -51,9 +66,9 @@ class CoreBench:
 
     def __init__(
         self, folder: Path, verilog: Path, graph: Graph, source: Layout, probes: Sequence[Probe],
-        patience: int, traced: bool = False, sdram: Sdram | None = None,
+        patience: int, traced: bool = False, memory: Sdram | Flash | None = None,
     ):  # fmt: skip
-        self._graph, self._source, self._patience = graph, source, patience
+        self.folder, self._graph, self._source, self._patience = folder, graph, source, patience
         scores = graph.output
         label_bits = max(1, (scores.channels - 1).bit_length())
         labelled = replace(scores, low=0, step=1, high=(1 << (scores.bits + label_bits)) - 1)
@@ -67,12 +82,15 @@ class CoreBench:
             "RECORD_BITS": 8 * self._record_bytes,
         }
         sources = [HERE / "stream_bench.sv", verilog]
-        if sdram:
-            sources += [HERE / "memory_bench.sv", HERE / "sdram.sv", sdram.port]
-            clocks = {"CORE_PS": sdram.core_mhz, "SDRAM_PS": sdram.mhz}
-            widths |= {name: 2 * round(0.5e6 / mhz) for name, mhz in clocks.items()}
-            fill_sdram(folder, sdram.contents)
-        defines = {"SDRAM": 1} if sdram else {}
+        clocks, defines = {"CORE_PS": memory.core_mhz} if memory else {}, {}
+        if isinstance(memory, Sdram):
+            sources += [HERE / "memory_bench.sv", HERE / "sdram.sv", memory.port]
+            clocks["SDRAM_PS"], defines["SDRAM"] = memory.mhz, 1
+            fill_sdram(folder, memory.contents)
+        elif memory:
+            sources, defines = [*sources, HERE / "flash.sv"], {"FLASH": 1}
+            widths |= fill_flash(folder, memory.contents, memory.offset)
+        widths |= {name: 2 * round(0.5e6 / mhz) for name, mhz in clocks.items()}
         self._simulator = Simulator(
             folder, "stream_bench", sources, widths, traced=traced, defines=defines
         )
@@ -85,7 +103,7 @@ class CoreBench:
 
         Raises `Mismatch` at any difference; messages number frames from `first`.
         """
-        folder, expected = self._simulator.folder, self._expected(frames)
+        folder, expected = self.folder, self._expected(frames)
         np.savez(folder / "expected.npz", *expected)
         rows = self._source.pack(frames)[:, ::-1]
         (folder / "stimulus.hex").write_text(rows.tobytes().hex("\n", rows.shape[1]) + "\n")

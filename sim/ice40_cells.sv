@@ -51,3 +51,19 @@ module SB_MAC16 #(
   assign O[31:16] = TOPOUTPUT_SELECT == 3 ? whole[31:16] : TOPOUTPUT_SELECT == 2 ? halves[31:16] : 0;
   assign O[15:0] = BOTOUTPUT_SELECT == 3 ? whole[15:0] : BOTOUTPUT_SELECT == 2 ? halves[15:0] : 0;
 endmodule
+
+// Awake, and written in whole words. It starts with what nobody could want, and shows that after a write.
+module SB_SPRAM256KA (
+    input CLOCK, CHIPSELECT, WREN, STANDBY, SLEEP, POWEROFF,
+    input [3:0] MASKWREN,
+    input [13:0] ADDRESS,
+    input [15:0] DATAIN,
+    output reg [15:0] DATAOUT = 0
+);
+  reg [15:0] words[0:16383];
+  initial for (integer n = 0; n < 16384; n++) words[n] = n * 40503;
+  always @(posedge CLOCK) if (CHIPSELECT && POWEROFF && !STANDBY && !SLEEP) begin
+    if (WREN && &MASKWREN) words[ADDRESS] <= DATAIN;
+    DATAOUT <= WREN ? ~DATAIN : words[ADDRESS];
+  end
+endmodule

@@ -11,17 +11,20 @@ module pin_bench #(parameter OSCILLATOR_PS = 40000, FLASH_OFFSET = 0, FLASH_BYTE
   reg oscillator = 0, rx  /*verilator public_flat_rw*/ = 1;
   wire tx  /*verilator public_flat_rd*/;
 `ifdef SDRAM
-  wire sdram_clock, sdram_enable, showing, flash_clock, flash_in;
+  wire sdram_clock, sdram_enable, showing;
   wire [2:0] sdram_command, sdram_low;
   wire [1:0] sdram_bank;
   wire [12:0] sdram_address;
   wire [15:0] sdram_data, read;
-  wire [3:0] flash_out;
   assign sdram_data = showing ? read : 16'bz;
   sdram #(.CONTENTS("memory.hex"), .KNOWS_DRIVING(0)) memory (
       .clock(sdram_clock && sdram_enable && sdram_low == 0), .command(sdram_command), .bank(sdram_bank),
       .address(sdram_address), .written(sdram_data), .driving(1'b0), .read, .showing
   );
+`endif
+`ifdef FLASH
+  wire flash_clock, flash_in;
+  wire [3:0] flash_out;
   flash #(FLASH_OFFSET, FLASH_BYTES) store (flash_out[0], flash_clock, flash_out[1], flash_in);
 `endif
   top chip (.*);

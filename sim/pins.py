@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sim.core import fill_sdram
+from sim.core import fill_flash, fill_sdram
 from sim.simulator import HERE, Simulator
 from sw import protocol
 from sw.errors import ToolError, VerificationError
@@ -32,9 +32,9 @@ class Speeds:
 
 @dataclass(frozen=True)
 class Memories:
-    """What a board's SDRAM starts with, and what its flash holds from `flash_offset`."""
+    """What an SDRAM starts with, if there is one, and the flash's bytes from `flash_offset`."""
 
-    sdram: bytes
+    sdram: bytes | None
     flash: bytes
     flash_offset: int
 
@@ -51,18 +51,17 @@ class PinBench:
         memories: Memories | None = None,
     ):
         period = {"OSCILLATOR_PS": 2 * round(0.5e12 / speeds.oscillator_hz)}
-        sources, defines = [HERE / "pin_bench.sv", *sources], {"SDRAM": 1} if memories else {}
+        sources, defines = [HERE / "pin_bench.sv", *sources], {}
         if memories:
-            sources += [HERE / name for name in ("memory_pads.sv", "sdram.sv", "flash.sv")]
-            period |= {
-                "FLASH_OFFSET": memories.flash_offset,
-                "FLASH_BYTES": max(1, len(memories.flash)),
-            }
-            (folder / "flash.bin").write_bytes(memories.flash)
+            sources, defines = [*sources, HERE / "flash.sv"], {"FLASH": 1}
+            period |= fill_flash(folder, memories.flash, memories.flash_offset)
+        if memories and memories.sdram is not None:
+            sources += [HERE / "memory_pads.sv", HERE / "sdram.sv"]
+            defines["SDRAM"] = 1
             fill_sdram(folder, memories.sdram)
         self.simulator = Simulator(folder, "pin_bench", sources, period, defines=defines)
         save_model(model, folder / "model.yaml")
-        # The slowed core stays twice as fast as the link. An SDRAM cannot be slowed.
+        # The slowed core stays twice as fast as the link. A memory cannot be slowed.
         link_seconds = 1 / protocol.link_fps(model, speeds.baud)
         slowdown = 1 if memories else max(1, int(link_seconds / speeds.core_seconds / 2))
         quiet = 10 * protocol.window_bytes(speeds.baud) / speeds.baud

@@ -2,7 +2,7 @@
 // The clock and the stalls live here because each call into Python costs a hundred cycles' time.
 module stream_bench #(
     parameter IN_BITS = 8, OUT_BITS = 8, PROBES = 1, PROBE_BITS = 8, RECORD_BITS = 8,
-    parameter CORE_PS = 2, SDRAM_PS = 7620
+    parameter CORE_PS = 2, SDRAM_PS = 7620, FLASH_OFFSET = 0, FLASH_BYTES = 1
 );
   // Set by the cocotb test. `stall` is in 256ths; `patience` is in cycles without any beat.
   reg start  /*verilator public_flat_rw*/ = 0;
@@ -29,8 +29,19 @@ module stream_bench #(
   wire [65:0] answer;
   memory_bench #(.SDRAM_PS(SDRAM_PS), .CONTENTS("memory.hex")) memory (.*);
 `endif
+`ifdef FLASH
+  wire selected, flash_clock, to_flash, from_flash, settled, loaded;
+  flash #(FLASH_OFFSET, FLASH_BYTES) store (!selected, flash_clock, to_flash, from_flash);
+`else
+  wire settled = 1, loaded = 1;
+`endif
 
   lutloom_core core (
+`ifdef FLASH
+      .memory__flash__selected(selected), .memory__flash__clock(flash_clock),
+      .memory__flash__to_flash(to_flash), .memory__flash__from_flash(from_flash),
+      .memory__running(!rst), .memory__settled(settled), .memory__loaded(loaded),
+`endif
 `ifdef SDRAM
       .memory__requests__valid(requests__valid), .memory__requests__ready(requests__ready),
       .memory__requests__payload(requests__payload),
@@ -51,14 +62,14 @@ module stream_bench #(
 
   always @(posedge clk) if (start && !finished) begin
     cycle <= cycle + 1;
-    quiet <= quiet + 1;
+    quiet <= quiet + settled;
     rst <= cycle < 7;
     noise <= cycle == 0 ? seed : noise * 1664525 + 1013904223;
     if (cycle == 0) begin
       stimulus = $fopen("stimulus.hex", "r");
       record = $fopen("record.hex", "w");
     end
-    if (cycle >= 12) begin
+    if (cycle >= 12 && loaded) begin
       for (integer n = 0; n < PROBES; n++)
         if (probe_taken[n]) note(n, probe_words[n*PROBE_BITS+:PROBE_BITS]);
       if (o_valid && o_ready) begin

@@ -150,8 +150,8 @@ class Driver:
         self._accept(line.identity)
         if not line.identity.loaded:
             raise ToolError(
-                "the board has no weights in its SDRAM: send them with"
-                " `lutloom flash DIR --on PORT`, or store them with `lutloom flash DIR --to flash`"
+                "the board has no weights: store them with `lutloom flash DIR --to flash`, or send"
+                " them to an SDRAM with `lutloom flash DIR --on PORT`"
             )
         return line
 

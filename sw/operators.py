@@ -234,6 +234,13 @@ class SignPlus(_Operator):
             raise InputError(f"its thresholds must lie within its limit of {self.limit}")
         return replace(x, low=-1, high=1, step=2)
 
+    def unlimited(self) -> tuple[np.ndarray, np.ndarray]:
+        """`lower` and `upper` for an `x` that is not clamped."""
+        far = 1 << 47
+        limit = self.limit or far
+        lower, upper = self.lower, self.upper
+        return np.where(lower > -limit, lower, -far), np.where(upper < limit, upper, far)
+
 
 class Threshold(_Operator):
     """`low`, plus the number of the channel's thresholds that `sign * x` reaches or passes."""

@@ -37,9 +37,10 @@ def build(
     inputs = o.frames_to_verify(loaded, data, frames)
     show(report := build(loaded, target, rate, inputs, out, netlist=netlist, name=name), as_json)
     own = [] if is_bundled(target) else ["--board", board]
+    has_sdram = report.get("memory", {}).get("kind") == "SDRAM"
     log.info(
         "Next:\n  %s\n  %s",
-        shlex.join(["lutloom", "flash", str(out), *["--on", "PORT"] * ("memory" in report)]),
+        shlex.join(["lutloom", "flash", str(out), *["--on", "PORT"] * has_sdram]),
         shlex.join(["lutloom", "run", "--model", model, *own, "--on", "PORT", "PICTURE"]),
     )
 

@@ -11,6 +11,7 @@ from hw.epilogue.scaling import Leak, Scaling
 from hw.families.portable import Portable, Product
 from hw.memory import BLOCK_LATENCY, Fabric
 from hw.pipeline import ceil_div, delay, fields
+from hw.table import Numbers
 
 
 def _signed_bits(numbers: np.ndarray) -> int:
@@ -21,7 +22,7 @@ class DspRescale(Scaling):
     """A value that is wider than a multiplier takes one for each of its limbs."""
 
     def __init__(
-        self, scales: np.ndarray, offsets: np.ndarray, shift: int, top: int, values: range,
+        self, scales: np.ndarray, offsets: np.ndarray, shift: Numbers, top: int, values: range,
         leak: Leak | None = None, *, family: Portable,
     ):  # fmt: skip
         super().__init__(scales, offsets, shift, top, values, leak)

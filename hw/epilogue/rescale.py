@@ -7,6 +7,7 @@ from hw.cost import Cost
 from hw.epilogue.scaling import Leak, Scaling, signed_powers
 from hw.memory import BLOCK_LATENCY, Fabric
 from hw.pipeline import delay
+from hw.table import Numbers
 
 
 class _Term:
@@ -24,7 +25,7 @@ class Rescale(Scaling):
     """Takes a barrel shifter and an adder for each signed power of two in a scale."""
 
     def __init__(
-        self, scales: np.ndarray, offsets: np.ndarray, shift: int, top: int, values: range,
+        self, scales: np.ndarray, offsets: np.ndarray, shift: Numbers, top: int, values: range,
         leak: Leak | None = None,
     ):  # fmt: skip
         super().__init__(scales, offsets, shift, top, values, leak)

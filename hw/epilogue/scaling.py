@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from amaranth import Module, Mux, Shape, Value
+from amaranth import Array, Const, Module, Mux, Shape, Value
 
 from hw.cost import Cost
 from hw.epilogue.base import Requantizer
-from hw.memory import Fabric
+from hw.memory import BLOCK_LATENCY, Fabric
 from hw.pipeline import delay
+from hw.table import Numbers
 
 
 def signed_powers(number: int) -> list[tuple[int, int]]:
@@ -27,16 +28,18 @@ def signed_powers(number: int) -> list[tuple[int, int]]:
 @dataclass(frozen=True)
 class Leak:
     """A negative value is multiplied by `slope`, whose denominator is a power of two, and rounded
-    with ties going up. Then `low` is taken off, which gives the code."""
+    with ties going up. Then `low` is taken off, which gives the code. The channels that are
+    `straight` have a slope of 1."""
 
     slope: Fraction
     low: int
+    straight: np.ndarray | bool = False
 
     @property
     def latency(self) -> int:
         return len(signed_powers(self.slope.numerator)) + 1
 
-    def of(self, m: Module, value: Value) -> Value:
+    def of(self, m: Module, value: Value, straight: Value) -> Value:
         (_, first), *others = signed_powers(self.slope.numerator)
         unit, sloped = self.slope.denominator, value.shift_left(first)
         for sign, exponent in others:
@@ -44,25 +47,33 @@ class Leak:
             sloped, value = delay(m, sloped + part if sign > 0 else sloped - part), delay(m, value)
         fraction = unit.bit_length() - 1
         plain = value.shift_left(fraction)
-        chosen = delay(m, Mux(value[-1], sloped, plain)[: len(plain)].as_signed())
+        leaking = value[-1] & ~delay(m, straight, len(others))
+        chosen = delay(m, Mux(leaking, sloped, plain)[: len(plain)].as_signed())
         return delay(m, (chosen + (unit // 2 - self.low * unit)).shift_right(fraction))
 
 
 class Scaling(Requantizer):
-    """The code is `(value * scale + offset) >> shift`, after any `leak`, clamped to `0..top`."""
+    """The code is `(value * scale + offset) >> shift`, after any `leak`, clamped to `0..top`.
+
+    Each different one among the channels' shifts costs a multiplexer's input.
+    """
 
     def __init__(
-        self, scales: np.ndarray, offsets: np.ndarray, shift: int, top: int, values: range,
+        self, scales: np.ndarray, offsets: np.ndarray, shift: Numbers, top: int, values: range,
         leak: Leak | None = None,
     ):  # fmt: skip
-        self.bits, self._shift, self._top, self._leak = max(1, top.bit_length()), shift, top, leak
-        self.uniform = len(set(scales)) == len(set(offsets)) == 1
+        self.bits, self._top, self._leak = max(1, top.bit_length()), top, leak
+        shifts, kinds = np.unique(np.broadcast_to(shift, scales.shape), return_inverse=True)
+        self._shifts, self._shift = shifts.tolist(), int(shifts[0])
+        modes = 2 * kinds + (leak.straight if leak else 0)
+        self.uniform = len(set(scales)) == len(set(offsets)) == len(set(modes)) == 1
         # The last channel is the one that gives 0.
-        lowest = min(leak.low, 0) // leak.slope << shift if leak else 0
+        lowest = min(leak.low, 0) // leak.slope << self._shift if leak else 0
         self._scales, self._offsets = np.append(scales, 0), np.append(offsets, lowest)
+        self._modes = np.append(modes, 0)
         ends = np.outer(self._scales, [values[0], values[-1]]) + self._offsets[:, None]
         self._width = Shape.cast(range(min(ends.min(), -1), max(ends.max(), 1) + 1)).width
-        self._width = max(self._width, shift + self.bits + 1)
+        self._width = max(self._width, self._shifts[-1] + self.bits + 1)
 
     @property
     @abstractmethod
@@ -78,21 +89,34 @@ class Scaling(Requantizer):
         """`value * scale + offset`, in `_width` bits of two's complement."""
 
     def latency(self, words: int, fabric: Fabric) -> int:
-        return self._total_latency + (self._leak.latency if self._leak else 0) + 2
+        shifting = len(self._shifts) > 1
+        return self._total_latency + shifting + (self._leak.latency if self._leak else 0) + 2
 
     def cost(self, words: int, fabric: Fabric) -> Cost:
         cost = self._total_cost(words, fabric) + Cost(lut=self.bits + 8, ff=2 * self.bits)
         if self._leak:
             width = self._width - self._shift + self._leak.slope.denominator.bit_length()
             cost += Cost(width + 1, width) * self._leak.latency
-        return cost
+        if bits := int(self._modes.max()).bit_length():
+            cost += fabric.cost(words, bits, False) + Cost(ff=bits * self._total_latency)
+        return cost + Cost(1, 1) * ((self._width - self._shift) * (len(self._shifts) - 1))
 
     def lane(
         self, m: Module, value: Value, word: Value, channels: np.ndarray, fabric: Fabric
     ) -> Value:
-        result = self._total(m, value, word, channels, fabric)[self._shift :].as_signed()
+        total = self._total(m, value, word, channels, fabric)
+        bits = max(1, int(self._modes.max()).bit_length())
+        mode = fabric.rom(m, self._modes[channels].tolist(), bits, word, BLOCK_LATENCY)
+        mode = delay(m, mode, self._total_latency)
+        result, straight = (
+            total[self._shift :].as_signed(),
+            mode[0] if self._modes.any() else Const(0),
+        )
+        if len(self._shifts) > 1:
+            choices = Array(total[shift:].as_signed() for shift in self._shifts)
+            result, straight = delay(m, choices[mode[1:]]), delay(m, straight)
         if self._leak:
-            result = self._leak.of(m, result)
+            result = self._leak.of(m, result, straight)
         code = result[:-1]
         below, above = delay(m, result[-1]), delay(m, code > self._top)
         clamped = Mux(below, 0, Mux(above, self._top, delay(m, code[: self.bits])))

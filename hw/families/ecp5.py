@@ -1,11 +1,12 @@
 """Lattice ECP5: instantiated carry chains, and block RAMs and multipliers with their registers."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
 
-from hw.families.portable import Addition, Bits, Portable, Product, RamPorts
+from hw.families.portable import Addition, Bits, Portable, Product, RamPorts, long_addition
 from hw.pipeline import ceil_div, pack, widened
 
 ZERO, ONE = Const(0), Const(1)
@@ -61,12 +62,27 @@ def _columns(addition: Addition) -> Iterator[_Column]:
 
 
 class Ecp5(Portable):
+    _replaced: dict[tuple, Sequence[Addition]] | None = None
+
+    @contextmanager
+    def word_wide(self) -> Iterator[dict[tuple, Sequence[Addition]]]:
+        """Meanwhile, each chain is a plain `long_addition`; it collects one of each shape."""
+        self._replaced = {}
+        try:
+            yield self._replaced
+        finally:
+            self._replaced = None
+
     def add(self, m: Module, additions: Sequence[Addition]) -> None:
         """One carry chain serves them all, since none passes a carry to the next.
 
         An open carry input saves nextpnr's feed-in cell; the first column stops whatever arrives
         on it. An addition's carry comes in through the empty top column of the one before.
         """
+        if self._replaced is not None:
+            self._replaced[tuple(addition.shape for addition in additions)] = additions
+            long_addition(m, additions)
+            return
         columns = [_Column()]
         for addition in additions:
             if not isinstance(addition.carry, Const):

@@ -5,11 +5,19 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value
+from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 from amaranth.lib.memory import Memory
 
 from hw.cost import Cost
-from hw.families.portable import MUX_LUTS, Addition, Portable, Product, RamPorts, connect_writer
+from hw.families.portable import (
+    MUX_LUTS,
+    Addition,
+    Portable,
+    Product,
+    RamPorts,
+    connect_writer,
+    long_addition,
+)
 from hw.pipeline import fields, pack, widened
 
 # The share of flip-flops that follow no LUT of their own, and so take a cell each.
@@ -28,6 +36,7 @@ _IDLE_PINS = "AHOLD", "BHOLD", "IRSTTOP", "IRSTBOT"
 class Ice40(Portable):
     block_shapes = ((256, 16), (512, 8), (1024, 4), (2048, 2))
     block_output_registers = False
+    clears_after_adding = True
     logic_ram_style = "logic"
     multiplier_bits = 16
     multiplier_latency = 2
@@ -42,22 +51,7 @@ class Ice40(Portable):
         return replace(cost, lut=cost.lut + LONE_FLIP_FLOPS * cost.ff)
 
     def add(self, m: Module, additions: Sequence[Addition]) -> None:
-        """As one long addition. A column whose two operands are the same bit shows the carry that
-        reaches it, and passes that bit on as the next one."""
-        columns: list[tuple[Value, Value, Value]] = []
-        for addition in additions:
-            carry, width = addition.carry, len(addition.total)
-            if columns and all(isinstance(bit, Const) for bit in columns[-1][:2]):
-                columns[-1] = carry, carry, columns[-1][2]
-            elif not isinstance(carry, Const):
-                columns.append((carry, carry, Signal()))
-            other = addition.otherwise
-            if not isinstance(addition.select, Const):
-                other = [*Mux(addition.select, Cat(*addition.chosen), Cat(*other))]
-            base, other = ([*bits, *[Const(0)] * width][:width] for bits in (addition.base, other))
-            columns += zip(base, other, addition.total, strict=True)
-        a, b, totals = (Cat(*side) for side in zip(*columns, strict=True))
-        m.d.comb += totals.eq(a + b)
+        long_addition(m, additions)
 
     def multiply(self, m: Module, products: Sequence[Product]) -> None:
         """Yosys can miscompile an inferred multiplier that has registers."""

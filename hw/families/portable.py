@@ -28,6 +28,44 @@ class Addition:
     select: Value = field(default_factory=lambda: Const(0))
     carry: Value = field(default_factory=lambda: Const(0))
 
+    @property
+    def shape(self) -> tuple:
+        """All that its circuit depends on: the widths, and the bits that are constants."""
+        operands = self.base, self.otherwise, self.chosen, [self.select, self.carry]
+        return len(self.total), *(
+            tuple(bit.value if isinstance(bit, Const) else None for bit in bits)
+            for bits in operands
+        )
+
+    def with_operands(self, inputs: list[Signal]) -> "Addition":
+        """One of the same shape on new signals, which it adds to `inputs`."""
+        width, *operands = self.shape
+        bits: list[Bits] = [[Signal() if n is None else Const(n) for n in own] for own in operands]
+        inputs += [bit for own in bits for bit in own if isinstance(bit, Signal)]
+        return Addition(Signal(width), bits[0], bits[1], bits[2], *bits[3])
+
+
+def long_addition(m: Module, additions: Sequence[Addition]) -> None:
+    """Builds neighbours as one. A column whose two operands are the same bit shows the carry that
+    reaches it, and passes that bit on as the next one."""
+    columns: list[tuple[Value, Value, Value]] = []
+    for addition in additions:
+        carry, width = addition.carry, len(addition.total)
+        if columns and all(isinstance(bit, Const) for bit in columns[-1][:2]):
+            columns[-1] = carry, carry, columns[-1][2]
+        elif not isinstance(carry, Const):
+            columns.append((carry, carry, Signal()))
+        other = addition.otherwise
+        if not isinstance(addition.select, Const):
+            m.d.comb += (word := Signal(width)).eq(
+                Mux(addition.select, Cat(*addition.chosen), Cat(*other))
+            )
+            other = [*word[: max(len(addition.chosen), len(other))]]
+        base, other = ([*bits, *[Const(0)] * width][:width] for bits in (addition.base, other))
+        columns += zip(base, other, addition.total, strict=True)
+    a, b, totals = (Cat(*side) for side in zip(*columns, strict=True))
+    m.d.comb += totals.eq(a + b)
+
 
 @dataclass(frozen=True)
 class Product:
@@ -65,6 +103,7 @@ class Portable:
         (512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1),
     )  # fmt: skip
     block_output_registers = True
+    clears_after_adding = False  # The LUT of a carry chain has room for that, but not for a choice.
     logic_ram_style = "distributed"
     multiplier_bits = 18
     multiplier_latency = 3

@@ -75,9 +75,10 @@ class Requests(Component):
                     with m.If(~loader.loaded & (byte != words.hello)):
                         m.d.comb += begin.eq(0)
                         m.next = "failed"
-                        with m.If(byte == words.weights):
-                            m.next = "weights"
-            if loader:
+                        if spec.takes_weights:
+                            with m.If(byte == words.weights):
+                                m.next = "weights"
+            if loader and spec.takes_weights:
                 with m.State("weights"):
                     wiring.connect(m, wiring.flipped(self.i), wiring.flipped(loader.i))
                     m.d.comb += [in_frame.eq(1), loader.offering.eq(1)]

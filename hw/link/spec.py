@@ -37,7 +37,7 @@ class LinkSpec:
     """`identity` is the whole answer to a hello, and both checksums start from `tag`.
 
     A frame may pause for `2**timeout_bits` cycles. A design whose weights must be loaded has an
-    `unloaded_identity`, which it gives until they are.
+    `unloaded_identity`, which it gives until they are, and perhaps `takes_weights` over the link.
     """
 
     replay: ReplaySpec
@@ -48,6 +48,7 @@ class LinkSpec:
     cycles_per_bit: Fraction
     timeout_bits: int
     unloaded_identity: bytes = b""
+    takes_weights: bool = False
 
 
 def checksum(previous: int) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from amaranth import Cat, Module, Mux, Shape, Signal, Value
@@ -75,7 +76,7 @@ class FinishSpec:
     def depth(self) -> int:
         return power_of_two(self.latency + 2 * ROUND_TRIP)
 
-    @property
+    @cached_property
     def cost(self) -> Cost:
         width, counts = (
             self.sums.width,

@@ -1,8 +1,8 @@
 """The loop: a stretch of the graph, as one member of the core's pipeline.
 
-    weights ---------.
-    maps ----> stage -> finish -> pool -> results
-    seconds -------------'
+    weights ----------.
+    maps ----> stages -> finish -> pool -> results
+    seconds --------------'
 
 Its input map is written to memory, each layer reads earlier maps from there and writes its own,
 and the last map is read out again.
@@ -11,6 +11,7 @@ and the last map is read out again.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from amaranth import Module, Signal, Value
@@ -19,17 +20,18 @@ from amaranth.lib.wiring import In, Out
 
 from hw.component import Component
 from hw.cost import Cost
+from hw.loop.chip_memory import ChipMemory, chip_memory_cost
 from hw.loop.finish import Finish, FinishSpec
 from hw.loop.packing import Packer, Unpacker, WideGather
 from hw.loop.transfers import Arbiter, Job, Reader, Writer, mover_cost
 from hw.memory import Fabric
 from hw.pipeline import ceil_div, fields, pulse
-from hw.schedule import Folding
+from hw.schedule import Folding, Schedule
 from hw.sdram.controller import MEMORY, WORD_BITS
 from hw.stage import StageSpec
-from hw.streams import Port, beats, chain
+from hw.streams import Port, Repack, beats, chain, repack_cost
 from hw.table import table_cost
-from hw.timetable import Slots, Timetable, evenly
+from hw.timetable import Timetable, unhurried
 
 # In words. The streams into and out of the loop are slow, and need little.
 BUFFER, SMALL_BUFFER = 512, 16
@@ -37,35 +39,38 @@ BUFFER, SMALL_BUFFER = 512, 16
 
 @dataclass(frozen=True)
 class Map:
-    """In memory from `start`: `pixels` of `pitch` words, with each code in `width` bits."""
+    """From `start`: `pixels` of `pitch` words, with each of the `channels` in `width` bits."""
 
     start: int
     pixels: int
     pitch: int
+    channels: int
     width: int
+    on_chip: bool = False
 
     @property
     def words(self) -> int:
         return self.pixels * self.pitch
 
-    def whole(self, channels: int, rounds: int = 1, events: int = 0) -> Job:
-        run = ceil_div(channels * self.width, WORD_BITS)
-        return Job(self.start, run, self.pixels, self.pitch, rounds, 0, events)
+    def whole(self, rounds: int = 1, events: int = 0) -> Job:
+        run = ceil_div(self.channels * self.width, WORD_BITS)
+        return Job(self.start, run, self.pixels, self.pitch, rounds, 0, events, self.on_chip)
 
     def sliced(self, filters: int, slices: int, events: int = 0) -> Job:
         run = filters * self.width // WORD_BITS
-        return Job(self.start, run, self.pixels, self.pitch, slices, run, events)
+        return Job(self.start, run, self.pixels, self.pitch, slices, run, events, self.on_chip)
 
 
 @dataclass(frozen=True, eq=False)
 class LoopSpec:
     """Layer n reads map `sources[n]`, perhaps adds map `seconds[n]`, and writes map n + 1.
 
-    The weights of a frame lie at the start of the memory, in the order of their use. It takes about
-    `cycles` a frame, and no input in the `holding_cycles` in which it still needs the last.
+    Each slice of a layer is a pass of all the `stages`. One of them has its weights at the start of
+    the SDRAM, in the order of their use. It takes about `cycles` a frame, and no input in the
+    `holding_cycles` in which it still needs the last.
     """
 
-    stage: StageSpec
+    stages: Sequence[StageSpec]
     finish: FinishSpec
     pool: StageSpec | None
     maps: Sequence[Map]
@@ -75,6 +80,33 @@ class LoopSpec:
     output: Port
     cycles: int = 0
     holding_cycles: int = 0
+
+    @property
+    def stage(self) -> StageSpec:
+        """The one whose weights are in the SDRAM."""
+        return next(stage for stage in self.stages if stage.weights is None)
+
+    def schedules(self, stage: StageSpec) -> list[Schedule]:
+        """One for each layer."""
+        slices = self.finish.slices
+        return (
+            stage.schedules if stage.slices else [stage.schedules[n - 1] for n in slices.cumsum()]
+        )
+
+    @property
+    def least_period(self) -> int:
+        """It leaves the stages before it at least half of the time."""
+        return max(self.cycles, 2 * self.holding_cycles)
+
+    @property
+    def chip_words(self) -> int:
+        return max((own.start + own.words for own in self.maps if own.on_chip), default=0)
+
+    @property
+    def joints(self) -> list[tuple[int, int, int, int]]:
+        """Those of the width converters between the stages. Channels fill whole beats."""
+        pairs = [(a.output, b.inlets[0]) for a, b in pairwise(self.stages)]
+        return [(a.bits, max(a.lanes, b.lanes), a.lanes, b.lanes) for a, b in pairs]
 
     @property
     def folding(self) -> Folding:
@@ -98,8 +130,13 @@ class LoopSpec:
 
     @property
     def words(self) -> int:
-        """Those that it takes up in memory."""
+        """Those that it takes up in the SDRAM."""
         return self.maps[-1].start + self.maps[-1].words
+
+    @property
+    def weight_words(self) -> int:
+        steps = [schedule.group_steps for schedule in self.schedules(self.stage)]
+        return int(self.finish.slices @ steps) * self.step_words
 
     @property
     def step_words(self) -> int:
@@ -116,17 +153,17 @@ class LoopSpec:
     @cached_property
     def jobs(self) -> dict[str, list[Job]]:
         """Those of each reader and writer. `Loop` has the events that they wait for."""
-        stage, maps, layers = self.stage, self.maps, range(len(self.sources))
-        shares = [(s.filters or 0, n) for s, n in zip(stage.sweeps, stage.slices, strict=True)]
+        finish, maps, layers = self.finish, self.maps, range(len(self.sources))
+        shares = [*zip((finish.words * finish.lanes).tolist(), finish.slices.tolist(), strict=True)]
         adding = [(n, second) for n, second in enumerate(self.seconds) if second is not None]
         jobs = {
             "weights": [Job(0, maps[0].start, events=1)],
             "maps": [
-                maps[self.sources[n]].whole(stage.sweeps[n].channels, stage.slices[n], events)
+                maps[self.sources[n]].whole(shares[n][1], events)
                 for n, events in zip(layers, self._waits(self.sources), strict=True)
             ],
-            "output": [maps[-1].whole(self.output.channels, events=1)],
-            "input": [maps[0].whole(self.inlet.channels, events=1)],
+            "output": [maps[-1].whole(events=1)],
+            "input": [maps[0].whole(events=1)],
             "results": [maps[n + 1].sliced(*shares[n], int(n == layers[-1])) for n in layers],
         }
         if adding:
@@ -146,14 +183,14 @@ class LoopSpec:
 
     def timetable(self, period: int) -> Timetable:
         """Whole maps wait in memory, so its neighbours need no FIFOs."""
-        entering, leaving = evenly(self.input_pixels, period), evenly(self.output_pixels, period)
-        return Timetable(
-            [Slots(entering, entering, 1)], Slots(leaving + 2 * period, leaving + np.inf, 1)
-        )
+        return unhurried(self.input_pixels, self.output_pixels, period)
 
     @cached_property
     def cost(self) -> Cost:
-        cost = self.stage.cost + table_cost(len(self.sources), 330) + self.finish.cost
+        cost = self.finish.cost + chip_memory_cost(self.chip_words, self.fabric)
+        for stage in self.stages:
+            cost += stage.cost + table_cost(len(stage.sweeps), 330)
+        cost = sum((repack_cost(*joint) for joint in self.joints), cost)
         if self.pool:
             cost += self.pool.cost + table_cost(len(self.sources), 200)
         for name, jobs in self.jobs.items():
@@ -190,8 +227,17 @@ class Loop(Component):
         }
         for name, mover in (readers | writers).items():
             m.submodules[name] = mover
-        m.submodules.arbiter = arbiter = Arbiter([*readers.values()], [*writers.values()])
-        wiring.connect(m, arbiter.memory, wiring.flipped(self.memory))
+        memories = {False: wiring.flipped(self.memory)}
+        if spec.chip_words:
+            m.submodules.chip_memory = chip = ChipMemory(spec.chip_words, spec.fabric)
+            memories[True] = chip.memory
+        for on_chip, memory in memories.items():
+            clients = (
+                [mover.clients[on_chip] for mover in movers.values() if on_chip in mover.clients]
+                for movers in (readers, writers)
+            )
+            m.submodules["chip_arbiter" if on_chip else "arbiter"] = arbiter = Arbiter(*clients)
+            wiring.connect(m, arbiter.memory, memory)
         self._order(m, readers, writers)
         self._compute(m, readers, writers["results"])
 
@@ -215,15 +261,19 @@ class Loop(Component):
             m.d.comb += mover.event.eq(pulse(m, events[name]))
 
     def _compute(self, m: Module, readers: dict[str, Reader], results: Writer) -> None:
-        spec, jobs, lanes = self.spec, self.spec.jobs, self.spec.folding.outputs
-        m.submodules.stage = stage = spec.stage.build()
+        spec, jobs, lanes = self.spec, self.spec.jobs, self.spec.finish.lanes
+        stages = [stage.build() for stage in spec.stages]
+        m.submodules.stage0 = first = stages[0]
         m.submodules.finish = finish = Finish(spec.finish)
         steps = chain(m, readers["weights"].o, gather=WideGather(spec.step_words))
-        _respace(m, steps, len(steps.payload), stage.w, len(stage.w.payload))
-        _respace(
-            m, readers["maps"].o, spec.maps[0].width, stage.i, spec.stage.arithmetic.input_bits
-        )
-        wiring.connect(m, stage.o, finish.i)
+        port = next(stage.w for stage in stages if stage.spec.weights is None)
+        _respace(m, steps, len(steps.payload), port, len(port.payload))
+        _respace(m, readers["maps"].o, spec.maps[0].width, first.i, first.spec.inlets[0].bits)
+        source = first.o
+        for number, joint in enumerate(spec.joints, 1):
+            parts = {f"repack{number}": Repack(*joint), f"stage{number}": stages[number]}
+            source = chain(m, source, **parts)
+        wiring.connect(m, source, finish.i)
         if "seconds" in jobs:
             widths = [spec.maps[n].width for n in spec.seconds if n is not None]
             words = [job.words for job in jobs["seconds"]]

@@ -1,7 +1,8 @@
-"""Moves words between streams and external memory, by lists of jobs that run round and round."""
+"""Moves words between streams and memories, by lists of jobs that run round and round."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -22,6 +23,13 @@ from hw.table import Table, table_cost
 
 # A turn is long enough to make a change of rows rare, and short enough for the others' buffers.
 TURN_WORDS = 32
+SERVING_CYCLES = 3
+
+# A client `wants` the word at `address`; two cycles after `served`, both are about the next one.
+CLIENT = wiring.Signature({
+    "wants": Out(1), "served": In(1), "address": Out(ADDRESS_BITS), "written": Out(WORD_BITS),
+    "arrived": In(1), "read": In(WORD_BITS),
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Job:
     rounds: int = 1
     hop: int = 0
     events: int = 0
+    on_chip: bool = False
 
     @property
     def words(self) -> int:
@@ -45,7 +54,7 @@ class Job:
 
 
 class _Mover(Component):
-    """It `wants` the word at `address`; two cycles after `served`, both are about the next one.
+    """It has one of `clients` for each memory that its jobs use, by their `on_chip`.
 
     `finished` has a bit for each job, high once as it ends. `early` events count as past.
     """
@@ -54,19 +63,23 @@ class _Mover(Component):
         self, jobs: Sequence[Job], depth: int, fabric: Fabric, early: int, **ports: object
     ):
         self._jobs, self._depth, self._fabric, self._early = jobs, depth, fabric, early
+        places = sorted({job.on_chip for job in jobs})
         super().__init__({
-            "event": In(1), "finished": Out(len(jobs)), "wants": Out(1), "served": In(1),
-            "address": Out(ADDRESS_BITS), **ports,
+            "event": In(1), "finished": Out(len(jobs)), "sides": Out(CLIENT).array(len(places)),
+            **ports,
         })  # fmt: skip
+        self.clients = dict(zip(places, self.sides, strict=True))
+        self._served = Cat(side.served for side in self.sides).any()
 
-    def _walk(self, m: Module, able: Value) -> None:
+    def _walk(self, m: Module, able: Value) -> Value:
+        """Returns when a job ends."""
         table, first = Table(len(self._jobs)), self._jobs[0]
 
         def each(name: str) -> np.ndarray:
             return np.array([getattr(job, name) for job in self._jobs])
 
         counts, starts = [each("run"), each("pixels"), each("rounds")], each("start")
-        loops = Odometer(m, self.served, counts, table)
+        loops = Odometer(m, self._served, counts, table)
         strides, laps = [0 * starts + 1, each("pitch"), each("hop")], np.roll(starts, -1) - starts
         address = loops.address(counts, strides, laps, ADDRESS_BITS, first.start)
         end, events = loops.carry[-1], each("events")
@@ -78,15 +91,18 @@ class _Mover(Component):
         settling = Signal(4)  # The next job's numbers, then its debit.
         m.d.sync += settling.eq(Mux(end, -1, settling[1:]))
         m.d.sync += self.finished.eq(Cat(end & (table.index == n) for n in range(table.passes)))
-        m.d.comb += [self.address.eq(address), self.wants.eq(allowed & ~settling[0] & able)]
+        for on_chip, client in self.clients.items():
+            here = table.value(m, each("on_chip") == on_chip)
+            m.d.comb += client.address.eq(address)
+            m.d.comb += client.wants.eq(allowed & ~settling[0] & able & here)
+        return end
 
 
 class Reader(_Mover):
     """Asks only for words that its buffer of `depth` has room for."""
 
     def __init__(self, jobs: Sequence[Job], depth: int, fabric: Fabric, early: int):
-        ports = {"arrived": In(1), "word": In(WORD_BITS), "o": Out(beats(WORD_BITS))}
-        super().__init__(jobs, depth, fabric, early, **ports)
+        super().__init__(jobs, depth, fabric, early, o=Out(beats(WORD_BITS)))
 
     def elaborate(self, platform: object) -> Module:
         m, table = Module(), PassTable(WORD_BY_WORD)
@@ -94,18 +110,27 @@ class Reader(_Mover):
             table, WORD_BITS, self._depth, self._fabric, hasty=True
         )
         wiring.connect(m, buffer.o, wiring.flipped(self.o))
-        m.d.comb += [
-            buffer.claim.eq(self.served),
-            buffer.valid.eq(self.arrived),
-            buffer.word.eq(self.word),
+        first, last = self.sides[0], self.sides[-1]
+        arrived = first.arrived | last.arrived
+        m.d.comb += [buffer.claim.eq(self._served), buffer.valid.eq(arrived)]
+        if first is last:
+            m.d.comb += buffer.word.eq(first.read)
+            self._walk(m, buffer.room)
+            return m
+        # The faster memory's words must not overtake the last job's.
+        awaited, draining = Signal(range(self._depth + 1)), Signal()
+        end = self._walk(m, buffer.room & ~draining)
+        m.d.comb += buffer.word.eq(Mux(first.arrived, first.read, last.read))
+        m.d.sync += [
+            awaited.eq(awaited + self._served - arrived),
+            draining.eq(end | (draining & awaited.any())),
         ]
-        self._walk(m, buffer.room)
         return m
 
 
 class Writer(_Mover):
     def __init__(self, jobs: Sequence[Job], depth: int, fabric: Fabric, early: int):
-        super().__init__(jobs, depth, fabric, early, i=In(beats(WORD_BITS)), word=Out(WORD_BITS))
+        super().__init__(jobs, depth, fabric, early, i=In(beats(WORD_BITS)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -113,15 +138,16 @@ class Writer(_Mover):
             WORD_BITS, self._depth - Outlet.unanswered, self._fabric
         )
         wiring.connect(m, wiring.flipped(self.i), buffer.i)
-        m.d.comb += [buffer.o.ready.eq(self.served), self.word.eq(buffer.o.payload)]
+        m.d.comb += buffer.o.ready.eq(self._served)
+        m.d.comb += [side.written.eq(buffer.o.payload) for side in self.sides]
         self._walk(m, buffer.o.valid)
         return m
 
 
 class Arbiter(Component):
-    """Serves `readers` and `writers` in turn, a word in three cycles."""
+    """Serves the clients `readers` and `writers` in turn, a word in `SERVING_CYCLES`."""
 
-    def __init__(self, readers: Sequence[Reader], writers: Sequence[Writer]):
+    def __init__(self, readers: Sequence[Any], writers: Sequence[Any]):
         if len(readers) > 1 << TAG_BITS:
             raise ValueError(f"a tag tells {1 << TAG_BITS} readers apart, not {len(readers)}")
         self._readers, self._writers = readers, writers
@@ -129,7 +155,7 @@ class Arbiter(Component):
 
     def elaborate(self, platform: object) -> Module:
         m, movers, requests = Module(), [*self._readers, *self._writers], self.memory.requests
-        turn, waiting = Signal(len(movers), init=1), Signal(2)
+        turn, waiting = Signal(len(movers), init=1), Signal(SERVING_CYCLES - 1)
         wanted = (turn & Cat(mover.wants for mover in movers)).any()
         free, offered = ~waiting[0] & ~requests.valid, requests.payload
         serving = free & wanted
@@ -149,12 +175,12 @@ class Arbiter(Component):
                 offered.address.eq(chosen(turn, [mover.address for mover in movers])),
                 offered.write.eq(turn[count:].any()),
                 offered.tag.eq(chosen(turn[:count], [*map(Const, range(count))])),
-                offered.word.eq(chosen(turn[count:], [writer.word for writer in self._writers])),
+                offered.word.eq(chosen(turn[count:], [writer.written for writer in self._writers])),
             ]
         answer, word = self.memory.answer, delay(m, self.memory.answer.word)
         for tag, reader in enumerate(self._readers):
             arrived = pulse(m, self.memory.answered & (answer.tag == tag))
-            m.d.comb += [reader.arrived.eq(arrived), reader.word.eq(word)]
+            m.d.comb += [reader.arrived.eq(arrived), reader.read.eq(word)]
         return m
 
 
@@ -164,4 +190,5 @@ def mover_cost(jobs: Sequence[Job], depth: int, fabric: Fabric) -> Cost:
     cost = (
         odometer_cost([*counts, len(jobs)], ADDRESS_BITS) + balance_cost(len(jobs)) + Cost(50, 40)
     )
+    cost += Cost(110, 30) * (len({job.on_chip for job in jobs}) - 1)
     return cost + table_cost(len(jobs), 90) + outlet_cost(WORD_BY_WORD, WORD_BITS, depth, fabric)

@@ -89,9 +89,13 @@ class Sums:
     ) -> Signal:  # fmt: skip
         """The running sum: only `start + term + carry` in the cycle after `restart`."""
         total, running = Signal(top.bit_length()), Signal(top.bit_length(), reset_less=True)
-        self._m.d.sync += running.eq(total)
+        # Bits that a restart leaves at 0 can be cleared after the addition instead of before it.
+        early = (term.top + 1).bit_length()
+        early = early if self._family.clears_after_adding and not len(start) else len(total)
+        self._m.d.sync += running.eq(Cat(total[:early], Mux(restart, 0, total[early:])))
         # It overflows while the array idles, so it shares its chain with no other.
         first = [Const.cast(bit) if isinstance(start, Const) else bit for bit in start]
+        first = first if early >= len(total) else [_ZERO] * early + [*running[early:]]
         self._family.add(self._m, [Addition(total, term.bits, [*running], first, restart, carry)])
         return running
 

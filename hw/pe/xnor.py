@@ -6,6 +6,7 @@ of `odd(x)`, and the sum of `odd(w)` is a constant that belongs to the epilogue.
 tree is half the usual size. Wider inputs take one such tree for each of their bits.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -39,9 +40,13 @@ class Xnor(Arithmetic):
     lead = 3
 
     def __init__(self, input_bits: int, taps: int, pairs: int, odd: int):
-        top = (1 << input_bits) - 1
+        top, self._sizes = (1 << input_bits) - 1, (input_bits, taps, pairs, odd)
         self.input_bits, self.results = input_bits, range(top * (taps + odd) + 1)
         self.x_sum, self.f_sum = top * pairs, max(1, min(top * pairs, self.results[-1] // 2))
+
+    @classmethod
+    def covering(cls, layers: Sequence["Xnor"]) -> "Xnor":
+        return cls(*map(max, zip(*(layer._sizes for layer in layers), strict=True)))
 
     def sum_time(self, taps: int) -> int:
         """Cycles from the operands to the accumulators' input."""

@@ -1,5 +1,6 @@
-"""Fills the SDRAM with the weights: from the flash at power-up, or else from the link."""
+"""Fills a memory with the weights: from the flash at power-up, or else from the link."""
 
+import hashlib
 import zlib
 from dataclasses import dataclass
 
@@ -10,12 +11,9 @@ from amaranth.lib.wiring import In, Out
 from hw.component import Component
 from hw.cost import Cost
 from hw.link.spec import checksum
-from hw.sdram.controller import ADDRESS_BITS, WORD_BITS
 from hw.sdram.flash import FLASH_PINS, FlashReader
 from hw.streams import beats
 
-LOADER_COST = Cost(lut=330, ff=290)
-_WORD_BYTES = WORD_BITS // 8
 # As the link sees the loader. It takes `i` while `offering`, and is `done` after the last byte or
 # a wrong first word. Until it has `settled`, it is busy with the flash.
 LOADING = wiring.Signature({
@@ -25,14 +23,32 @@ LOADING = wiring.Signature({
 
 @dataclass(frozen=True)
 class LoaderSpec:
-    """The first word of `image` only tells it from another; it goes to the memory's last place.
+    """The first word of `image` only tells it from another; it goes to the last address.
 
     A design that is `preloaded` takes its memory's contents on trust, for quick simulation.
     """
 
     image: bytes
+    word_bits: int
+    address_bits: int
     flash_offset: int
     preloaded: bool = False
+
+    @classmethod
+    def of(cls, contents: bytes, word_bits: int, flash_offset: int, spare: int = 1) -> "LoaderSpec":
+        """With addresses for `contents` and so many `spare` words."""
+        size = word_bits // 8
+        address_bits = (len(contents) // size + spare - 1).bit_length()
+        return cls(
+            hashlib.sha256(contents).digest()[:size] + contents,
+            word_bits,
+            address_bits,
+            flash_offset,
+        )
+
+
+def loader_cost(word_bits: int) -> Cost:
+    return Cost(lut=120 + 3.3 * word_bits, ff=70 + 3.4 * word_bits)
 
 
 class Loader(Component):
@@ -42,7 +58,7 @@ class Loader(Component):
         self._spec = spec
         super().__init__({
             "running": In(1), "link": In(LOADING), "flash": Out(FLASH_PINS),
-            "o": Out(beats(ADDRESS_BITS + WORD_BITS)),
+            "o": Out(beats(spec.address_bits + spec.word_bits)),
         })  # fmt: skip
 
     def elaborate(self, platform: object) -> Module:
@@ -51,15 +67,12 @@ class Loader(Component):
         m.submodules.check = check = checksum(0)
         wiring.connect(m, reader.pins, wiring.flipped(self.flash))
         settled, loaded = Signal(init=spec.preloaded), Signal(init=spec.preloaded)
-        word, address, bit = (
-            Signal(WORD_BITS),
-            Signal(ADDRESS_BITS, init=-1),
-            Signal(range(WORD_BITS)),
-        )
+        word, bit, size = Signal(spec.word_bits), Signal(range(spec.word_bits)), spec.word_bits // 8
+        address = Signal(spec.address_bits, init=-1)
         active = Mux(settled, link.offering, self.running)
         byte = Mux(settled, link.i.payload, reader.o.payload)
         step = active & Mux(settled, link.i.valid, reader.o.valid) & ~self.o.valid & ~link.done
-        taken, last = step & bit[:3].all(), address == len(spec.image) // _WORD_BYTES - 2
+        taken, last = step & bit[:3].all(), address == len(spec.image) // size - 2
         m.d.comb += [
             reader.reading.eq(self.running & ~settled),
             reader.o.ready.eq(taken),
@@ -75,7 +88,7 @@ class Loader(Component):
             m.d.sync += self.o.valid.eq(bit.all())
         m.d.sync += link.done.eq(0)
         with m.If(self.o.valid & self.o.ready):
-            foreign = address.all() & (check.crc != zlib.crc32(spec.image[:_WORD_BYTES]))
+            foreign = address.all() & (check.crc != zlib.crc32(spec.image[:size]))
             m.d.sync += [self.o.valid.eq(0), address.eq(address + 1), link.done.eq(last | foreign)]
             m.d.sync += loaded.eq(last & (check.crc == zlib.crc32(spec.image)))
         with m.If(link.done | (~active & ~self.o.valid)):

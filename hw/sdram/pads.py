@@ -1,4 +1,4 @@
-"""The SDRAM's and the flash's pins on an ECP5, with registers in the pads themselves."""
+"""The SDRAM's pins on an ECP5, with registers in the pads themselves, and the flash's pins."""
 
 from typing import Any
 
@@ -42,8 +42,12 @@ def attach_sdram(m: Module, pins: Any) -> None:
     m.d.comb += pins.read.eq(_registered(m, "IFS1P3DX", read))
 
 
-def attach_flash(m: Module, pins: Any) -> None:
-    """Its clock is a configuration pin, which only this cell reaches."""
-    m.submodules += Instance("USRMCLK", a_keep=1, i_USRMCLKI=pins.clock, i_USRMCLKTS=~pins.selected)
+def attach_flash(m: Module, pins: Any, ecp5: bool) -> None:
+    """On an ECP5 its clock is a configuration pin, which only one cell reaches."""
+    if ecp5:
+        cell: dict[str, Any] = {"i_USRMCLKI": pins.clock, "i_USRMCLKTS": ~pins.selected}
+        m.submodules += Instance("USRMCLK", a_keep=1, **cell)
+    else:
+        _drive(m, "flash_clock", pins.clock)
     _drive(m, "flash_out", Cat(~pins.selected, pins.to_flash, Const(3, 2)))
     m.submodules += IOBufferInstance(IOPort(1, name="flash_in"), i=pins.from_flash)

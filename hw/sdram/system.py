@@ -1,4 +1,4 @@
-"""All that a core with a loop needs around it: the SDRAM on its own clock, and its loader."""
+"""All that a core with a loop needs around it: an SDRAM and its loader, or only the flash."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In
 from hw.component import Component
 from hw.families.ecp5_pll import Ecp5Pll
 from hw.link.crossing import Crossing
+from hw.loop.spram import STORE
 from hw.sdram.controller import ADDRESS_BITS, MEMORY
 from hw.sdram.loader import LOADING, Loader, LoaderSpec
 from hw.sdram.pads import attach_flash, attach_sdram
@@ -49,7 +50,7 @@ class MemorySystem(Component):
         wiring.connect(m, wiring.flipped(self.link), loader.link)
         wiring.connect(m, loader.o, crossing.i)
         attach_sdram(m, port.pins)
-        attach_flash(m, loader.flash)
+        attach_flash(m, loader.flash, ecp5=True)
         # The core asks for nothing until it has had a frame, and gets none until it is loaded.
         own, shared, load = self.memory.requests, port.memory.requests, crossing.o
         m.d.comb += [
@@ -65,4 +66,22 @@ class MemorySystem(Component):
             self.memory.answered.eq(port.memory.answered),
             self.memory.answer.eq(port.memory.answer),
         ]
+        return m
+
+
+class FlashSystem(Component):
+    """For a core that fills its own SPRAM. The domains are those of `MemorySystem`."""
+
+    def __init__(self) -> None:
+        super().__init__({
+            "oscillator": In(1), "running": In(1), "link": In(LOADING), "memory": In(STORE),
+        })  # fmt: skip
+
+    def elaborate(self, platform: object) -> Module:
+        m, store, link = Module(), self.memory, self.link
+        attach_flash(m, store.flash, ecp5=False)
+        m.submodules += FFSynchronizer(self.running, store.running, o_domain="core")
+        m.submodules += FFSynchronizer(store.loaded, link.loaded, o_domain="board")
+        # One stage more, so that it never overtakes `loaded`.
+        m.submodules += FFSynchronizer(store.settled, link.settled, o_domain="board", stages=3)
         return m

@@ -9,7 +9,8 @@ from gen import loops
 from gen.boards import load_board
 from gen.build import build
 from gen.chip import simulated_board
-from gen.loops import loops_for, make_loop
+from gen.loop_stages import adder_engine, engines
+from gen.loops import make_loop, with_chip_maps
 from gen.lowering import lower
 from gen.passes import with_stretch
 from gen.plan import Plan
@@ -76,19 +77,20 @@ def random_deep_graph(rng, bits, parts):
     return graph
 
 
-def random_plan(rng, graph, family):
+def random_plan(rng, graph, family, room=0):
     first, stretch, last = blocks = with_stretch(lower(graph))
-    small = [
-        x.folding for x in loops_for(stretch, family) if x.folding.filters * x.folding.pixels <= 32
-    ]
+    fabric = Fabric(family, 110)
+    foldings = dict.fromkeys(engine.stages[0].folding for engine in engines(stretch, fabric))
+    small = [folding for folding in foldings if folding.filters * folding.pixels <= 32]
     folding, slice_steps = small[rng.integers(len(small))], int(rng.choice([1, 40]))
-    loop = make_loop(stretch, folding, slice_steps, Fabric(family, 110))
+    loop = make_loop(stretch, adder_engine(stretch, folding, slice_steps, fabric))
+    loop = with_chip_maps(loop, room)
     stages = [random_stage(rng, first, family), loop, random_stage(rng, last, family)]
     return Plan(graph, BOARD, blocks, stages)
 
 
 def check(rng, graph, family):
-    plan, frames = random_plan(rng, graph, family), frames_for(rng, graph.input, 3)
+    plan, frames = random_plan(rng, graph, family, 150), frames_for(rng, graph.input, 3)
     (values,) = golden.trace(graph, frames)
     assert all(len(np.unique(values[layer.name])) > 5 for layer in plan.blocks[1].layers)
     with open_bench(plan) as bench:
