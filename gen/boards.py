@@ -121,8 +121,13 @@ def _platform(name: str) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def _memory_pins(resources: dict, wanted: dict[str, list[str]]) -> tuple[tuple[str, str], ...]:
-    chips = [resources.get((name, 0)) for name in ("sdram", "spi_flash")]
-    pins = {f"{c.name}.{line.name}": line.ios[0].names for c in chips if c for line in c.ios}
+    chips = [resources.get((name, 0)) for name in ("sdram", "spi_flash", "spi_flash_1x")]
+    pins = {
+        f"{chip.name.removesuffix('_1x')}.{line.name}": line.ios[0].names
+        for chip in chips
+        if chip
+        for line in chip.ios
+    }
     if not all(line in pins for lines in wanted.values() for line in lines):
         return ()
     ports = {port: [p for line in lines for p in pins[line]] for port, lines in wanted.items()}

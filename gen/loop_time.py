@@ -13,11 +13,15 @@ from hw.weights import buffer_depth
 
 # The fastest below the chip's limit that a PLL makes of 25 MHz.
 SDRAM_MHZ = 131.25
-# A loop mostly waits for its memory, so it can afford a clock that spans a whole chip's block RAM.
-LOOP_MHZ = 125.0
+# An adder loop mostly waits for its memory, so it can afford a clock that spans a whole chip's block
+# RAM. Fused stages mostly compute.
+ADDER_MHZ, PLANE_MHZ = 112.5, 125.0
 # The share of the SDRAM's slots that move data while it is in demand.
 MEMORY_EFFICIENCY = 0.94
-_WORD_CYCLES = SLOT_CYCLES * LOOP_MHZ / SDRAM_MHZ / MEMORY_EFFICIENCY
+
+
+def loop_mhz(spec: LoopSpec) -> float:
+    return ADDER_MHZ if len(spec.stages) == 1 else PLANE_MHZ
 
 
 def timed(spec: LoopSpec) -> LoopSpec:
@@ -29,6 +33,7 @@ def layer_cycles(spec: LoopSpec) -> tuple[np.ndarray, np.ndarray]:
     """What each layer would take if only the chip held it back, and if only the SDRAM did."""
     slices, schedules = spec.finish.slices, spec.schedules(spec.stage)
     steps = np.array([schedule.group_steps for schedule in schedules])
+    word_cycles = SLOT_CYCLES * loop_mhz(spec) / SDRAM_MHZ / MEMORY_EFFICIENCY
     words = np.zeros((2, len(slices)))  # In the SDRAM, and on the chip.
     words[0] = steps * slices * spec.step_words
     words[0, -1] += spec.maps[0].words + spec.maps[-1].words
@@ -40,13 +45,13 @@ def layer_cycles(spec: LoopSpec) -> tuple[np.ndarray, np.ndarray]:
 
     passes = np.array([[*map(_pass_cycles, spec.schedules(stage))] for stage in spec.stages])
     # What the buffer cannot hold beside this slice loads only after it.
-    late = (2 * steps - buffer_depth(schedules)).clip(0) * spec.step_words * _WORD_CYCLES
+    late = (2 * steps - buffer_depth(schedules)).clip(0) * spec.step_words * word_cycles
     passes[spec.stages.index(spec.stage)] += late.round().astype(int)
     # The slowest of fused stages waits for two rows of each other one, at a layer's start or end.
     rows = np.array([s.sweep.out_height for s in spec.schedules(spec.stages[-1])])
     computing = slices * (passes.max(0) + spec.stage.latency + 20)
     computing = computing + 2 * (passes.sum(0) - passes.max(0)) / rows.clip(2)
-    return np.maximum(computing, words[1] * SERVING_CYCLES), words[0] * _WORD_CYCLES
+    return np.maximum(computing, words[1] * SERVING_CYCLES), words[0] * word_cycles
 
 
 @lru_cache(1 << 14)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from boards.board import Board
-from gen.loop_time import LOOP_MHZ
+from gen.loop_time import loop_mhz
 from gen.lowering import Block, joined
 from gen.passes import Span
 from gen.toolchains import toolchain_of
@@ -44,7 +44,8 @@ class Plan:
     @property
     def mhz(self) -> float:
         """The clock that it is planned for."""
-        return LOOP_MHZ if self.core.sdram else toolchain_of(self.board).planned_mhz
+        loop = self.core.sdram
+        return loop_mhz(loop) if loop else toolchain_of(self.board).planned_mhz
 
     @cached_property
     def replay(self) -> ReplaySpec:

@@ -30,7 +30,7 @@ FULLEST_CHIP_LUTS, EMPTYING = 24_288, 0.25
 # Without a rate, a design may spend this much on speed, which keeps its build to minutes.
 DEFAULT_EXTRA_LUTS = 2500
 # Near the SDRAM's limit, a little more speed takes a lot more logic; `max` gives up this much.
-SDRAM_SLACK = 1.02
+SDRAM_SLACK = 1.04
 _RESOURCES = {"lut": "LUTs", "ff": "flip-flops", "bram": "block RAMs", "dsp": "DSPs"}
 # In LUTs. They only keep a small design from taking a whole block or DSP to save a few.
 _PRICES = np.array([1, 0, 40, 20])

@@ -49,7 +49,9 @@ def evenly(count: int, period: int) -> np.ndarray:
 def unhurried(entering: int, leaving: int, period: int) -> Timetable:
     """For a part with so many pixels in and out, whose neighbours simply wait for it."""
     taken, given = evenly(entering, period), evenly(leaving, period)
-    return Timetable([Slots(taken, taken, 1)], Slots(given + 2 * period, given + np.inf, 1))
+    return Timetable(
+        [Slots(taken - period, taken + period, 1)], Slots(given + 2 * period, given + np.inf, 1)
+    )
 
 
 def no_later(times: np.ndarray, gaps: np.ndarray | float, period: int) -> np.ndarray:
