@@ -18,6 +18,7 @@ from gen.plan import Plan
 from gen.toolchains import toolchain_of
 from hw.core import Looping, Member
 from hw.cost import Cost
+from hw.global_pool import GlobalPoolSpec
 from hw.link.spec import link_cost
 from sw.errors import InputError
 from sw.graph import Graph
@@ -98,6 +99,10 @@ def _usage(cost: Cost) -> np.ndarray:
     return np.array([getattr(cost, resource) for resource in _RESOURCES], float)
 
 
+def _cramped(stage: Member) -> Member:
+    return replace(stage, cramped=True) if isinstance(stage, GlobalPoolSpec) else stage
+
+
 class _Search:
     def __init__(self, graph: Graph, board: Board, blocks: Sequence[Block | Span]):
         self._graph, self._board, self._blocks = graph, board, blocks
@@ -123,6 +128,8 @@ class _Search:
                 cycles -= max((loop.holding_cycles for loop in fast), default=0)
             else:
                 choices.append(stages_within(block, cycles, self._family))
+            if isinstance(block, Chain):
+                choices[:-1] = [[*map(_cramped, own)] for own in choices[:-1]]
         return choices[::-1]
 
     def _loops(self, span: Span) -> Sequence[Looping]:

@@ -88,6 +88,11 @@ class CoreSpec:
         return self.loop if isinstance(self.loop, LoopSpec) else None
 
     @property
+    def cramped(self) -> bool:
+        """Behind a carousel there is time to spare, and no room."""
+        return isinstance(self.loop, CarouselSpec)
+
+    @property
     def branches(self) -> bool:
         return any(len(sources) > 1 for sources in self.sources)
 
@@ -136,7 +141,7 @@ class CoreSpec:
     @cached_property
     def cost(self) -> Cost:
         scores = self.stages[-1].output
-        cost = skid_cost(self.inlet.word) + argmax_cost(scores.bits, scores.channels)
+        cost = skid_cost(self.inlet.word) + argmax_cost(scores.bits, scores.channels, self.cramped)
         for edge in self.edges:
             cost += repack_cost(*edge.joint) + fifo_cost(edge.given.word, edge.before, self.fabric)
             cost += fifo_cost(edge.taken.word, edge.after, self.fabric)
@@ -165,7 +170,8 @@ class Core(Component):
     def elaborate(self, platform: object) -> Module:
         m, scores = Module(), self.spec.stages[-1].output
         source = chain(m, wiring.flipped(self.i), inlet=SkidBuffer(len(self.i.payload)))
-        stages, argmax = [s.build() for s in self.spec.stages], ArgMax(scores.bits, scores.channels)
+        stages = [stage.build() for stage in self.spec.stages]
+        argmax = ArgMax(scores.bits, scores.channels, self.spec.cramped)
         sinks, outputs = [*(stage.inputs for stage in stages), [argmax.i]], [s.o for s in stages]
         for number, output in enumerate([source, *outputs]):
             if number:

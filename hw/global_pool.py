@@ -8,7 +8,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from hw.cost import Cost
 from hw.counters import Odometer, odometer_cost
 from hw.memory import BLOCK_LATENCY, Write
-from hw.outlet import Outlet
+from hw.outlet import OneWord, Outlet
 from hw.pe.maximum import Maximum
 from hw.pipeline import delay, fields, pulse
 from hw.stage import Stage, StageSpec
@@ -30,9 +30,11 @@ class Running(Maximum):
 
 @dataclass(frozen=True)
 class GlobalPoolSpec(StageSpec):
-    """Its one sweep describes the result, a single pixel."""
+    """Its one sweep describes the result, a single pixel. A `cramped` one has a register for an
+    outlet, so each result must leave before the next is made."""
 
     arithmetic: Running
+    cramped: bool = False
 
     @property
     def words(self) -> int:
@@ -49,7 +51,8 @@ class GlobalPoolSpec(StageSpec):
     @property
     def cycles(self) -> int:
         """A new frame is admitted while the last word's pause, if it has one, is running."""
-        return self._pace * self.input_pixels + ADMISSION * (self.words >= TURNAROUND)
+        leaving = self.cramped * self.words * (self.latency + 2 * TURNAROUND)
+        return self._pace * self.input_pixels + ADMISSION * (self.words >= TURNAROUND) + leaving
 
     def timetable(self, period: int) -> Timetable:
         """A frame may pass at any time in its period, and its result may wait for the next."""
@@ -64,6 +67,9 @@ class GlobalPoolSpec(StageSpec):
         datapath = Cost(lut=1.5 * word + 12, ff=6 * word + 4 * self.words.bit_length() + 12)
         return loops + datapath + self.fabric.cost(max(2, self.words), word, True)
 
+    def _outlet_cost(self) -> Cost:
+        return Cost(4, self.output.word + 2) if self.cramped else super()._outlet_cost()
+
     def build(self) -> "GlobalPool":
         return GlobalPool(self)
 
@@ -73,11 +79,18 @@ class GlobalPool(Stage):
 
     spec: GlobalPoolSpec
 
+    def _outlet(self, bits: int) -> Outlet:
+        return (
+            OneWord(self.table, bits, 1, self.spec.fabric)
+            if self.spec.cramped
+            else super()._outlet(bits)
+        )
+
     def _compute(self, m: Module, outlet: Outlet) -> tuple[Value, Value]:
         spec, running = self.spec, self.spec.arithmetic
         taken = self.i.valid & self.i.ready
         loops = Odometer(m, taken, [spec.words, running.pixels])
-        self._admit(m, outlet, taken, loops.carry[-1])
+        self._admit(m, outlet, taken, taken & loops.last[1] if spec.cramped else loops.carry[-1])
 
         width = running.result_shape.width
         result = Signal(width * spec.folding.taps, reset_less=True)
@@ -96,13 +109,13 @@ class GlobalPool(Stage):
         m.d.sync += result.eq(Cat(*folded))
         return pulse(m, taken & loops.last[1], later), result
 
-    def _admit(self, m: Module, outlet: Outlet, taken: Value, frame_end: Value) -> None:
-        """A frame comes in once the outlet has room for its result."""
+    def _admit(self, m: Module, outlet: Outlet, taken: Value, filled: Value) -> None:
+        """Words come in once the outlet has room, until they have `filled` that."""
         claim, waiting, admitted = Signal(), Signal(), Signal()
         m.d.sync += [
-            claim.eq(self._woken(m) | frame_end),
+            claim.eq(self._woken(m) | filled),
             waiting.eq(pulse(m, claim) | (waiting & ~outlet.room)),
-            admitted.eq((waiting & outlet.room) | (admitted & ~frame_end)),
+            admitted.eq((waiting & outlet.room) | (admitted & ~filled)),
         ]
         recent = Signal(TURNAROUND - 1 if self.spec.words < TURNAROUND else 0)
         m.d.sync += recent.eq(Cat(taken, recent))

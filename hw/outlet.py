@@ -88,6 +88,22 @@ class Outlet(Component):
         ]
 
 
+class OneWord(Outlet):
+    """The least outlet: a claim is for one word, and has room once the one before has left."""
+
+    def elaborate(self, platform: object) -> Module:
+        m, claims, word = Module(), Signal(2), Signal.like(self.word, reset_less=True)
+        left = self.o.valid & self.o.ready
+        m.d.sync += [
+            claims.eq(claims + self.claim - left),
+            self.o.valid.eq(self.valid | (self.o.valid & ~left)),
+        ]
+        with m.If(self.valid):
+            m.d.sync += word.eq(self.word)
+        m.d.comb += [self.room.eq(~claims[1]), self.o.payload.eq(word)]
+        return m
+
+
 def outlet_cost(schedules: Sequence[Schedule], word: int, depth: int, fabric: Fabric) -> Cost:
     s, address = max(schedules, key=lambda s: s.group_words), (depth - 1).bit_length()
     loops = odometer_cost([s.folding.pixels, s.drained_words, s.row_groups], address)

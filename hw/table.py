@@ -23,7 +23,8 @@ class Table:
         column = [int(number) for number in np.ravel(np.array(numbers, object))]
         if len(set(column)) == 1:
             return Const(column[0])
-        shape = Shape.cast(range(min(column), max(column) + 1))
+        negative = min(column) < 0
+        shape = Shape(max(max(column), ~min(column)).bit_length() + negative, negative)
         return delay(m, Array(Const(number, shape) for number in column)[self.index])
 
 

@@ -24,7 +24,8 @@ from hw.schedule import Sweep
 from hw.streams import SkidBuffer, beats, skid_cost
 from hw.table import FIXED, Table
 
-WIDEST_ONE_CYCLE_MAXIMUM = 3
+# Wider codes are compared on a carry chain, which takes a cycle of its own unless the clock is slow.
+WIDEST_GATED_MAXIMUM = 3
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ class TailSpec:
     input_bits: int
     tables: np.ndarray | None = None
     directions: Sequence[Literal["across", "down"]] = "across", "down"
+    slow_clock: bool = False
+
+    @property
+    def wide(self) -> bool:
+        """Whether a maximum takes two cycles."""
+        return self.input_bits > WIDEST_GATED_MAXIMUM and not self.slow_clock
 
     @property
     def pool(self) -> Sweep:
@@ -93,14 +100,15 @@ class TailSpec:
         )
 
     def latency(self, lanes: int) -> int:
-        wide = self.input_bits > WIDEST_ONE_CYCLE_MAXIMUM
+        wide = self.wide
         pooling = sum(wide + (1 + wide) * (a.widest - 1).bit_length() for a in self.axes(lanes))
         return pooling + 2 * (self.tables is not None) + 1
 
     def cost(self, lanes: int, fabric: Fabric) -> Cost:
         bits, cost = self.input_bits, skid_cost(self.output_bits * lanes)
-        wide = bits > WIDEST_ONE_CYCLE_MAXIMUM
-        maximum = Cost(lut=2 * bits + 4, ff=4 * bits + 1) if wide else Cost(bits, bits)
+        maximum = Cost(bits, bits)
+        if bits > WIDEST_GATED_MAXIMUM:
+            maximum = Cost(2 * bits + 4, 4 * bits + 1) if self.wide else Cost(3 * bits, bits)
         for axis in self.axes(lanes):
             others, length = (axis.widest - 1) * lanes, int(axis.length.max())
             cost += odometer_cost([int(axis.distance.max())]) + maximum * others
@@ -165,14 +173,13 @@ class Tail(Component):
 
     def _largest(self, m: Module, words: list[Value]) -> tuple[Value, int]:
         """Each lane's maximum, and the cycles that it takes."""
-        bits = self._spec.input_bits
-        wide = bits > WIDEST_ONE_CYCLE_MAXIMUM
+        bits, wide = self._spec.input_bits, self._spec.wide
         words, cycles = [delay(m, word, wide) for word in words], int(wide)
 
         def larger(a: Value, b: Value) -> Value:
             if wide:
                 return delay(m, Mux(delay(m, (a - b)[-1]), delay(m, b), delay(m, a)))
-            return delay(m, Mux(less(a, b), b, a))
+            return delay(m, Mux(a < b if bits > WIDEST_GATED_MAXIMUM else less(a, b), b, a))
 
         while len(words) > 1:
             pairs = zip(words[::2], words[1::2], strict=False)

@@ -29,7 +29,7 @@ class Spram(Component):
 
     def elaborate(self, platform: object) -> Module:
         m, store, split = Module(), self.store, (self._banks - 1).bit_length()
-        m.submodules.loader = loader = Loader(self._loader)
+        m.submodules.loader = loader = Loader(self._loader, patience=1)
         wiring.connect(m, loader.flash, wiring.flipped(store.flash))
         # The word stands still for a cycle after it is taken.
         place, written = loader.o.payload[:-BANK_BITS], loader.o.payload[-BANK_BITS:]

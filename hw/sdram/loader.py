@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 from hw.component import Component
 from hw.cost import Cost
 from hw.link.spec import checksum
+from hw.pipeline import delay
 from hw.sdram.flash import FLASH_PINS, FlashReader
 from hw.streams import beats
 
@@ -52,10 +53,13 @@ def loader_cost(word_bits: int) -> Cost:
 
 
 class Loader(Component):
-    """`o` has each word above its address. Once the checksum passes, it is `loaded` for good."""
+    """`o` has each word above its address. Once the checksum passes, it is `loaded` for good.
 
-    def __init__(self, spec: LoaderSpec):
-        self._spec = spec
+    If every word waits for at least `patience` cycles, its checks get so many registers.
+    """
+
+    def __init__(self, spec: LoaderSpec, patience: int = 0):
+        self._spec, self._patience = spec, patience
         super().__init__({
             "running": In(1), "link": In(LOADING), "flash": Out(FLASH_PINS),
             "o": Out(beats(spec.address_bits + spec.word_bits)),
@@ -87,10 +91,12 @@ class Loader(Component):
             m.d.sync += [word.eq(Cat(word[1:], check.data)), bit.eq(bit + 1)]
             m.d.sync += self.o.valid.eq(bit.all())
         m.d.sync += link.done.eq(0)
+        foreign = address.all() & (check.crc != zlib.crc32(spec.image[:size]))
+        whole = check.crc == zlib.crc32(spec.image)
+        last, foreign, whole = (delay(m, test, self._patience) for test in (last, foreign, whole))
         with m.If(self.o.valid & self.o.ready):
-            foreign = address.all() & (check.crc != zlib.crc32(spec.image[:size]))
             m.d.sync += [self.o.valid.eq(0), address.eq(address + 1), link.done.eq(last | foreign)]
-            m.d.sync += loaded.eq(last & (check.crc == zlib.crc32(spec.image)))
+            m.d.sync += loaded.eq(last & whole)
         with m.If(link.done | (~active & ~self.o.valid)):
             m.d.comb += check.start.eq(1)
             m.d.sync += [address.eq(-1), bit.eq(0), settled.eq(settled | link.done)]

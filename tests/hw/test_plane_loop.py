@@ -29,7 +29,16 @@ def random_plane_graph(rng, parts):
     def layer(name, kind, shape, stride=1):
         margins = (shape[2] // 2,) * 4 if stride == 1 else (0, 0, 1, 1)
         weights = rng.integers(-128, 128, shape)
-        graph.append(name, kind(weights=weights, weight_bits=8, stride=stride, padding=margins))
+        graph.append(
+            name,
+            kind(
+                weights=weights,
+                weight_bits=8,
+                stride=stride,
+                padding=margins,
+                pad_value=int(rng.integers(100)),
+            ),
+        )
         op = random_requantization(rng, graph, "leaky", 8)
         finer = int(rng.choice([0, 0, 7]))  # Too far apart for one shift to serve all.
         changes = {"scales": op.scales << finer, "offsets": op.offsets << finer}
