@@ -22,7 +22,11 @@ def synthesise(folder: Path, sources: Sequence[str], top: str, toolchain: Toolch
         f"read_verilog {' '.join(sources)}",
         f"{synth} -run :coarse",
         "select -assert-none t:$mul",
-        f"{synth} -run coarse:map_ffs",
+        f"{synth} -run coarse:map_gates",
+        # A short carry chain takes more cells to enter and leave than it saves.
+        *[f"techmap t:$alu r:Y_WIDTH<={toolchain.gated_sum_bits} %i"]
+        * bool(toolchain.gated_sum_bits),
+        f"{synth} -run map_gates:map_ffs",
         # All flip-flops in a tile share one reset wire, so those that use it get placed far away.
         "dffunmap -srst-only",
         # By default ABC lets every path grow as slow as the slowest; -t keeps each one short.

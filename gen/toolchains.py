@@ -20,6 +20,7 @@ PORTABLE, _NO_FAMILY = "portable", Portable()
 class Toolchain:
     """Most routed designs reach `planned_mhz` with up to `fullest` of the LUTs and flip-flops, and
     none reaches `fastest_mhz`. nextpnr does not time the inside of a DSP, which allows `dsp_mhz`.
+    Sums of up to `gated_sum_bits` get no carry chain.
 
     Options and `constraint_lines` are filled in with the `board`, and options with the `layout`
     file that nextpnr writes and the packer reads. `cells` are nextpnr's names of LUTs, block RAMs
@@ -33,6 +34,7 @@ class Toolchain:
     fastest_mhz: float
     dsp_mhz: float
     synth: str
+    gated_sum_bits: int
     flip_flop_prefixes: tuple[str, ...]
     nextpnr: str
     nextpnr_options: str
@@ -76,7 +78,7 @@ set_frequency oscillator {board.clock_mhz}
 TOOLCHAINS = {
     "ecp5": Toolchain(
         family=Ecp5(), pll=Ecp5Pll.fastest, planned_mhz=150.0, fastest_mhz=250.0, dsp_mhz=250.0,
-        fullest=0.85, synth="synth_ecp5 -nodsp -nowidelut",
+        fullest=0.85, synth="synth_ecp5 -nodsp -nowidelut", gated_sum_bits=0,
         flip_flop_prefixes=("TRELLIS_FF", "FD1"),
         nextpnr="nextpnr-ecp5",
         nextpnr_options="--speed {board.speed} --lpf top.lpf --textcfg {layout}",
@@ -87,7 +89,8 @@ TOOLCHAINS = {
     ),
     "ice40": Toolchain(
         family=Ice40(), pll=Ice40Pll.fastest, planned_mhz=48.0, fastest_mhz=100.0, dsp_mhz=50.0,
-        fullest=0.92, synth="synth_ice40", flip_flop_prefixes=("SB_DFF",),
+        fullest=0.97, synth="synth_ice40", gated_sum_bits=5,
+        flip_flop_prefixes=("SB_DFF",),
         nextpnr="nextpnr-ice40",
         nextpnr_options="--pcf top.pcf --asc {layout}",
         constraints="top.pcf", constraint_lines=_PCF, memory_pin="set_io {0} {1}\n",

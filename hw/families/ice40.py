@@ -21,7 +21,7 @@ from hw.families.portable import (
 from hw.pipeline import fields, pack, widened
 
 # The share of flip-flops that follow no LUT of their own, and so take a cell each.
-LONE_FLIP_FLOPS = 0.42
+LONE_FLIP_FLOPS = 0.33
 
 # SB_MAC16's registers and outputs, as one multiplier and as two of half its width.
 _WHOLE = {"PIPELINE_16x16_MULT_REG2": 1, "TOPOUTPUT_SELECT": 3, "BOTOUTPUT_SELECT": 3}
