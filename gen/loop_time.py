@@ -13,8 +13,8 @@ from hw.weights import buffer_depth
 
 # The fastest below the chip's limit that a PLL makes of 25 MHz.
 SDRAM_MHZ = 131.25
-# An adder loop mostly waits for its memory, so it can afford a clock that spans a whole chip's block
-# RAM. Fused stages mostly compute.
+# An adder loop mostly waits for its memory, so it can afford a clock that spans all the block RAM.
+# Fused stages mostly compute.
 ADDER_MHZ, PLANE_MHZ = 112.5, 125.0
 # The share of the SDRAM's slots that move data while it is in demand.
 MEMORY_EFFICIENCY = 0.94

@@ -24,7 +24,7 @@ from hw.schedule import Sweep
 from hw.streams import SkidBuffer, beats, skid_cost
 from hw.table import FIXED, Table
 
-# Wider codes are compared on a carry chain, which takes a cycle of its own unless the clock is slow.
+# Wider codes are compared on a carry chain, in a cycle of its own unless the clock is slow.
 WIDEST_GATED_MAXIMUM = 3
 
 

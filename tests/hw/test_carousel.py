@@ -27,7 +27,7 @@ from sw.model import Model
 from sw.operators import Flatten, GlobalPool, MaxPool, TensorType, Xnor
 from tests.graphs import frames_for, random_requantization, random_sign_plus, random_stage
 
-BOARD = load_board("icebreaker")
+BOARD, SLOW = load_board("icebreaker"), pytest.mark.slow
 FAMILY = toolchain_of(BOARD).family
 # Each layer's filters, kernel, and pool with its stride. A kernel of one row follows a flattening.
 HALF = [(5, (3, 3), None), (12, (3, 3), ((2, 2), 2)), (19, (2, 2), ((2, 2), 1)),
@@ -68,8 +68,8 @@ def plan_for(rng, graph, folding, groups):
     ("shape", "folding", "groups"),
     [
         ({"layers": HALF}, Folding(4, 16, 3, 1, "shifted"), 1),
-        pytest.param({"layers": SQUARE, "bits": 2, "padding": 1}, Folding(2, 8, 2), 2, marks=pytest.mark.slow),
-        pytest.param({"layers": SQUARE, "sums": False}, Folding(1, 32, 1), 1, marks=pytest.mark.slow),
+        pytest.param({"layers": SQUARE, "bits": 2, "padding": 1}, Folding(2, 8, 2), 2, marks=SLOW),
+        pytest.param({"layers": SQUARE, "sums": False}, Folding(1, 32, 1), 1, marks=SLOW),
     ],
 )  # fmt: skip
 def test_a_chain_equals_the_golden_model_and_needs_its_checksum(shape, folding, groups):

@@ -23,7 +23,7 @@ FAMILY = toolchain_of(BOARD).family
 
 
 def random_plane_graph(rng, parts):
-    """Each part is (expansion, filters, stride, ending). Without an expansion it is a bare layer."""
+    """Each part is (expansion, filters, stride, ending). With no expansion it is one layer."""
     graph = Graph(TensorType(3, 7, 9, -128, 127))
 
     def layer(name, kind, shape, stride=1):
