@@ -21,7 +21,7 @@ def _result(model: Model, output: np.ndarray) -> Answer:
         "label": labels.tolist(),
         "name": _names(model)[labels, ...].tolist(),
         "output": output.ravel().tolist(),
-        "scores": np.ldexp(output.ravel(), model.output_exponent).tolist(),
+        "scores": model.scores(output).ravel().tolist(),
     }
 
 
@@ -63,9 +63,9 @@ def as_text(line: Answer) -> str:
 def save_view(model: Model, view: View, folder: Path, number: int) -> Path:
     """The input's codes from black to white. A thermometer code shows as its level, and channels
     that are not one grey or three colours stand side by side."""
-    tensor = model.graph.input
-    channels = model.picture_shape[0] if model.preprocess else tensor.channels
-    codes = tensor.codes(view.frame).reshape(channels, -1, tensor.height, tensor.width).mean(1)
+    tensor, (channels, height, width) = model.graph.input, model.frame_shape
+    channels = model.picture_shape[0] if model.preprocess else channels
+    codes = tensor.codes(view.frame).reshape(channels, -1, height, width).mean(1)
     pixels = np.rint(codes * 255 / tensor.top_code).astype(np.uint8)
     picture = Image.fromarray(pixels.transpose(1, 2, 0) if channels == 3 else np.hstack([*pixels]))
     folder.mkdir(parents=True, exist_ok=True)

@@ -62,6 +62,7 @@ def bottleneck_blocks(blocks: Sequence[Block], uses: Counter[str]) -> list[Block
         follows = not own or (block.nodes[0].inputs == (last,) and uses[last or ""] == 1)
         suits = isinstance(block.nodes[0].op, kind) and block.layer.operand.step == 1
         suits &= isinstance(block.requantization, ops.Scaling) and block.sources[0].step == 1
+        suits &= block.table is None
         if follows and suits and not (point and block.layer.sweep.multiplier > 1):
             own.append(block)
             if len(block.nodes) > 2:  # A pool or a flattening ends it.

@@ -5,8 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+import numpy as np
+
 from gen.layers import Layer, lower_layer
-from gen.requantization import Requantizing, as_codes, lower_requantization, spare_dsp_bits
+from gen.requantization import (
+    Requantizing,
+    as_codes,
+    lower_requantization,
+    spare_dsp_bits,
+    table_after,
+)
 from hw.core import CoreSpec, Member
 from hw.elementwise import ElementwiseSpec
 from hw.epilogue.base import Requantizer
@@ -48,6 +56,11 @@ class Block:
     def requantization(self) -> Requantizing | None:
         return next((n.op for n in self.nodes if isinstance(n.op, Requantizing)), None)
 
+    @property
+    def table(self) -> np.ndarray | None:
+        """That of a second requantization."""
+        return table_after(self.nodes[1].op, self.nodes[2].op) if len(self.nodes) > 2 else None
+
     def can_scale_in_dsps(self, family: Portable) -> bool:
         if not (self.multiplies and isinstance(op := self.requantization, ops.Scaling)):
             return False
@@ -88,6 +101,8 @@ class Block:
             requantizer, tables = as_codes(sums, results), None  # A bare layer must add its bias.
         else:
             return arithmetic, None, None
+        if (table := self.table) is not None:
+            tables = np.tile(table, (sums.channels, 1))
         if pool is None and tables is None:
             return arithmetic, requantizer, None
         window = Sweep(sums.height, sums.width, sums.channels)
@@ -121,6 +136,8 @@ def _joins(earlier: list[ops.Operator], op: ops.Operator) -> bool:
         return (multiplied or isinstance(earlier[-1], ops.Xnor)) and not any(op.padding)
     if len(earlier) == 2 and isinstance(earlier[-1], ops.MaxPool):
         return isinstance(op, ops.Stepwise)
+    if len(earlier) == 2 and table_after(earlier[1], op) is not None:
+        return isinstance(earlier[0], ops.Weighted)
     alone = len(earlier) == 1 and not isinstance(earlier[0], Requantizing)
     return alone and isinstance(op, Requantizing)
 

@@ -2,6 +2,7 @@
 
 import math
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from gen.planner import Rate
+    from sw.importing.settings import ImportSettings
     from sw.model import Model
 
 SEEDED_FRAMES = 8
@@ -39,7 +41,9 @@ class Memory(StrEnum):
     FLASH = "flash"
 
 
-ModelName = Annotated[str, typer.Option("--model", help="A model file, or a bundled model's name.")]
+ModelName = Annotated[
+    str, typer.Option("--model", help="A model, an ONNX file, or a bundled name.")
+]
 BoardName = Annotated[
     str, typer.Option("--board", help=f"A board file, or {', '.join(BOARD_FILES)}.")
 ]
@@ -72,11 +76,24 @@ On = Annotated[str, typer.Option(metavar="golden|sim|PORT", help="Where the mode
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 
-def model_named(name: str) -> "Model":
+def model_named(name: str, data: Path | None = None) -> "Model":
+    """An ONNX file is imported with the default settings, and `data` for any float parts."""
     path = zoo.find_model(name)
+    if path.suffix.lower() == ".onnx":
+        from sw.importing.settings import ImportSettings
+
+        return imported(path, ImportSettings(data), score=False)
     from sw.model import load_model
 
     return load_model(path)
+
+
+def imported(path: Path, settings: "ImportSettings", score: bool = True) -> "Model":
+    if not all(map(find_spec, ("onnx", "onnxruntime", "qonnx"))):
+        raise InputError("reading ONNX files needs `pip install 'lutloom[onnx]'`")
+    from sw.importing.onnx_model import import_onnx
+
+    return import_onnx(path, settings, score)
 
 
 def short_name(model: str) -> str:

@@ -91,11 +91,23 @@ def lower_scalings(
     )
     shifts = np.repeat(_common_shifts(scalings, results.step, dsps), sizes)
     raised = shifts - np.repeat([op.shift for op in scalings], sizes)
+    ties = scalings[0].low % 2 if isinstance(scalings[0], ops.EvenRescale) else None
     line = (
         scales * results.step << raised, offsets + scales * results.bias << raised, shifts,
-        scalings[0].high - scalings[0].low, results.span, leak,
+        scalings[0].high - scalings[0].low, results.span, leak, ties,
     )  # fmt: skip
     return DspRescale(*line, family=dsps) if dsps else Rescale(*line)
+
+
+def table_after(scaling: ops.Operator, op: ops.Operator) -> np.ndarray | None:
+    """`op`'s code for each of `scaling`'s, if one small table serves all channels."""
+    if not (isinstance(scaling, ops.Scaling) and isinstance(op, ops.Threshold)):
+        return None
+    if scaling.high - scaling.low > 255 or np.ptp(op.thresholds, 0).any() or np.ptp(op.signs):
+        return None
+    values = op.signs[0] * np.arange(scaling.low, scaling.high + 1)
+    table = np.searchsorted(op.thresholds[0], values, "right")
+    return table if table.max() == op.thresholds.shape[1] else None
 
 
 def spare_dsp_bits(op: ops.Scaling, step: int, family: Portable) -> int:
@@ -117,7 +129,8 @@ def _common_shifts(scalings: Sequence[ops.Scaling], step: int, dsps: Portable | 
 def can_share(norms: Sequence[Norm]) -> bool:
     leaks = {(n.op.slope, n.op.low) for n in norms if isinstance(n.op, ops.LeakyRescale)}
     searches = any(isinstance(norm.op, ops.Threshold) for norm in norms)
-    return len({norm.top for norm in norms}) <= 1 and len(leaks) + searches <= 1
+    even = any(isinstance(norm.op, ops.EvenRescale) for norm in norms)
+    return not even and len({norm.top for norm in norms}) <= 1 and len(leaks) + searches <= 1
 
 
 def shared_requantizer(norms: Sequence[Norm], span: range, dsps: Portable | None) -> Requantizer:

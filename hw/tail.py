@@ -117,7 +117,8 @@ class TailSpec:
         if self.tables is not None:
             words, kind = ceil_div(len(self.tables), lanes), (len(self.kinds[0]) - 1).bit_length()
             lane = Cost(
-                kind * ceil_div(words, 10) + self.output_bits, kind + bits + self.output_bits
+                kind * ceil_div(words, 10) + self.output_bits * max(1, (1 << bits) / 32),
+                kind + bits + self.output_bits,
             )
             cost += odometer_cost([words]) + lane * lanes
         return cost
@@ -195,9 +196,12 @@ class Tail(Component):
         kind_bits, codes = max(1, int(kinds.max()).bit_length()), []
         entries = np.zeros((1 << kind_bits, 1 << spec.input_bits), np.int64)
         entries[: len(tables), : tables.shape[1]] = tables
-        table = Array(Const(entry, spec.output_bits) for entry in entries.ravel().tolist())
+        columns = [
+            Const(pack((entries.ravel() >> bit).tolist(), 1), entries.size)
+            for bit in range(spec.output_bits)
+        ]
         rows = [Const(pack(row, kind_bits), lanes * kind_bits) for row in kinds.reshape(-1, lanes)]
         chosen = fields(delay(m, Array(rows)[place]), kind_bits)
         for code, kind in zip(fields(delay(m, word), spec.input_bits), chosen, strict=True):
-            codes.append(delay(m, table[Cat(code, kind)]))
+            codes.append(delay(m, Cat(column.bit_select(Cat(code, kind), 1) for column in columns)))
         return Cat(*codes)

@@ -105,7 +105,8 @@ class CoreBench:
         """
         folder, expected = self.folder, self._expected(frames)
         np.savez(folder / "expected.npz", *expected)
-        rows = self._source.pack(frames)[:, ::-1]
+        # One more frame follows, as it would in use: in a loop, it takes some of the memory's time.
+        rows = self._source.pack(np.concatenate([frames, frames[:1]]))[:, ::-1]
         (folder / "stimulus.hex").write_text(rows.tobytes().hex("\n", rows.shape[1]) + "\n")
         settings = {
             "seed": seed, "stall": round(255 * stall), "patience": self._patience,

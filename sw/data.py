@@ -98,15 +98,21 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
-def _read_class_folders(folder: Path) -> list[Sample]:
+def pictures_in(folder: Path) -> list[Sample]:
+    """Those right in it, labelled with its name; none if it has anything that a data set has."""
+    entries = _visible(folder) if folder.is_dir() else []
+    plain = not any(path.is_dir() or path.suffix.lower() == ".parquet" for path in entries)
+    return _pictures(folder) if entries and plain else []
+
+
+def _pictures(folder: Path) -> list[Sample]:
     suffixes = {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    samples = [
-        Sample(str(path), path, class_folder.name)
-        for class_folder in _visible(folder)
-        if class_folder.is_dir()
-        for path in _visible(class_folder)
-        if path.suffix.lower() in suffixes
-    ]
+    paths = (path for path in _visible(folder) if path.suffix.lower() in suffixes)
+    return [Sample(str(path), path, folder.name) for path in paths]
+
+
+def _read_class_folders(folder: Path) -> list[Sample]:
+    samples = [sample for path in _visible(folder) if path.is_dir() for sample in _pictures(path)]
     if not samples:
         raise InputError(f"{folder} holds neither Parquet files nor class folders with pictures")
     return samples
@@ -125,8 +131,10 @@ def _numbered(folder: Path, train: list[Sign], test: list[Sign]) -> Dataset:
 
 def _class_names(folder: Path) -> list[str] | None:
     listing = next((p for p in _visible(folder) if p.name.lower() == "classes.txt"), None)
-    if listing is None:
-        return None
+    return read_class_names(listing) if listing else None
+
+
+def read_class_names(listing: Path) -> list[str]:
     try:
         classes = [line.strip() for line in listing.read_text("utf-8-sig").rstrip().splitlines()]
     except UnicodeDecodeError:

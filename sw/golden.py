@@ -43,8 +43,11 @@ def apply(op: ops.Operator, x: Tensor, *others: Tensor) -> Tensor:
             thresholds = torch.from_numpy(op.thresholds).contiguous()
             counts = torch.searchsorted(thresholds, by_channel.flatten(1), right=True)
             return op.low + counts.view_as(by_channel).transpose(0, 1)
-        case ops.Rescale() | ops.LeakyRescale():
-            x = torch.addcmul(_per_channel(op.offsets), x, _per_channel(op.scales)) >> op.shift
+        case ops.Rescale() | ops.EvenRescale() | ops.LeakyRescale():
+            total = torch.addcmul(_per_channel(op.offsets), x, _per_channel(op.scales))
+            x = total >> op.shift
+            if isinstance(op, ops.EvenRescale):
+                x -= x & (x << op.shift == total)
             if isinstance(op, ops.LeakyRescale):
                 # The clamp keeps the product within 64 bits, and changes no result.
                 below = x.clamp(min(op.low, 0) * ops.SLOPE_UNIT, 0).mul_(op.slope)

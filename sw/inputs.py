@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,28 +10,34 @@ from sw.data import Sample, load_pixels, open_dataset
 from sw.errors import InputError
 from sw.model import Model
 
+T = TypeVar("T")
+
 log = logging.getLogger(__name__)
 
 
 def read_tensor(model: Model, path: Path) -> np.ndarray:
-    """The frames of a .npy file of real NCHW values."""
-    shape = model.graph.input.shape
+    return model.quantize(read_reals(path, model.frame_shape))
+
+
+def read_reals(path: Path, shape: tuple[int, int, int]) -> np.ndarray:
+    """The frames of a .npy file of real NCHW values. Those of one pixel may also be rows."""
     try:
         real = np.lib.format.open_memmap(path, "r")
     except (ValueError, EOFError, OverflowError) as error:
         raise InputError(f"{path} is not a NumPy array of numbers: {error}") from None
-    if real.shape[-3:] != shape or real.ndim > 4 or real.size == 0:
+    short = real.ndim == 2 and (*real.shape[1:], 1, 1) == shape
+    if (real.shape[-3:] != shape and not short) or real.ndim > 4 or real.size == 0:
         raise InputError(f"{path} has the shape {real.shape}; the model takes (frames, *{shape})")
     if real.dtype.kind not in "fiu" or not np.isfinite(real).all():
         raise InputError(f"{path} must hold finite real numbers")
-    return model.quantize(np.asarray(real).reshape(-1, *shape))
+    return np.asarray(real).reshape(-1, *shape)
 
 
 def encode_samples(model: Model, samples: list[Sample]) -> np.ndarray:
     return model.encode(load_pixels(samples, model.picture_shape))
 
 
-def spread(samples: list[Sample], limit: int | None) -> list[Sample]:
+def spread(samples: list[T], limit: int | None) -> list[T]:
     """At most `limit`, evenly spaced, since folders list one class after another."""
     count = min(len(samples), limit or len(samples))
     return [samples[n * len(samples) // count] for n in range(count)]

@@ -1,9 +1,10 @@
 """A model and its files: the graph in YAML, with its arrays in a safetensors file beside it."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -14,10 +15,11 @@ from sw.files import Schema, lower_keywords, read_yaml, replacing, validate, wri
 from sw.graph import Graph, Node
 from sw.operators import Adder, Code, Operator, TensorType, Weighted
 from sw.preprocess import Preprocess
+from sw.tail import Tail
 
 FORMAT = 1
 MAX_WEIGHT_BYTES = 1 << 29
-_SEEN = "training_pictures"
+_SEEN, _EDGES = "training_pictures", "input_edges"
 
 Exponent = Annotated[int, Field(ge=-64, le=64)]
 Size = Annotated[int, Field(ge=1)]
@@ -27,7 +29,9 @@ Size = Annotated[int, Field(ge=1)]
 class Model:
     """An input or output integer `n` stands for the real number `n * 2**exponent`.
 
-    `seen` holds the digests of the pictures that training used.
+    `seen` holds the digests of the pictures that training used. An imported model has
+    `input_edges` and a `tail` in the place of the exponents. Its graph may take all the values of a
+    CHW `frame` as the channels of one pixel.
     """
 
     graph: Graph
@@ -37,9 +41,18 @@ class Model:
     classes: list[str] = field(default_factory=list)
     provenance: dict[str, Any] = field(default_factory=dict)
     seen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    input_edges: np.ndarray | None = None
+    tail: Tail | None = None
+    frame: tuple[int, int, int] | None = None
 
     def __post_init__(self) -> None:
-        channels, scores = self.graph.input.channels, self.graph.output.channels
+        channels, scores, tensor = self.frame_shape[0], self.graph.output.channels, self.graph.input
+        if self.frame and tensor.shape != (math.prod(self.frame), 1, 1):
+            raise InputError(f"a frame of {self.frame} does not fill an input of {tensor.shape}")
+        if (edges := self.input_edges) is not None:
+            fitting = edges.shape in ((1, tensor.top_code), (tensor.channels, tensor.top_code))
+            if not fitting or np.isnan(edges).any() or (edges[:, 1:] < edges[:, :-1]).any():
+                raise InputError(f"{_EDGES} needs {tensor.top_code} rising values for each channel")
         if self.classes and len(self.classes) != scores:
             raise InputError(f"there are {len(self.classes)} class names for {scores} outputs")
         preprocess = self.preprocess
@@ -50,16 +63,29 @@ class Model:
             raise InputError(f"preprocess needs a mean and a std for each of {channels} channels")
 
     @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        """The CHW shape of the real values that `quantize` takes."""
+        return self.frame or self.graph.input.shape
+
+    @property
     def picture_shape(self) -> tuple[int, int, int]:
         """The CHW shape of the pixels that `encode` takes."""
-        return len(self._preprocess().mean), self.graph.input.height, self.graph.input.width
+        return len(self._preprocess().mean), *self.frame_shape[1:]
 
     def quantize(self, real: np.ndarray) -> np.ndarray:
         """The input quantizer: to the nearest value, then clamped.
 
         Ties go to the even integer; between values further apart they go up, so 0 becomes +1.
+        With `input_edges`, a code is the number of them that the float32 value reaches.
         """
-        tensor, scaled = self.graph.input, np.ldexp(real.astype(np.float64), -self.input_exponent)
+        tensor = self.graph.input
+        real = real.reshape(-1, *tensor.shape) if self.frame else real
+        if (edges := self.input_edges) is not None:
+            with np.errstate(over="ignore"):
+                shares = np.split(real.astype(np.float32), len(edges), 1)
+            codes = [np.searchsorted(*pair, "right") for pair in zip(edges, shares, strict=True)]
+            return tensor.values(np.concatenate(codes, 1)).astype(np.int32)
+        scaled = np.ldexp(real.astype(np.float64), -self.input_exponent)
         if tensor.step == 1:
             return np.rint(scaled).clip(tensor.low, tensor.high).astype(np.int32)
         halves = np.floor(2 * scaled.clip(tensor.low, tensor.high)).astype(np.int32)
@@ -73,6 +99,10 @@ class Model:
         if self.preprocess is None:
             raise InputError("this model has no preprocessing for pictures; give it .npy files")
         return self.preprocess
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        """The real numbers that CHW or NCHW output integers stand for."""
+        return self.tail.of(outputs) if self.tail else np.ldexp(outputs, self.output_exponent)
 
     def labels(self, outputs: np.ndarray) -> np.ndarray:
         """Each frame's best class; ties go to the lowest."""
@@ -108,6 +138,8 @@ class _Input(Schema):
     high: Code
     step: int = Field(1, ge=1, le=256)
     exponent: Exponent
+    edges: Literal[True] | None = None
+    frame: tuple[Size, Size, Size] | None = None
 
 
 class _Weights(Schema):
@@ -129,6 +161,7 @@ class _Document(Schema):
     input: _Input
     layers: list[_Layer] = Field(min_length=1)
     output_exponent: Exponent
+    tail: Tail | None = None
     classes: list[str] = []
     provenance: dict[str, Any] = {}
 
@@ -143,7 +176,7 @@ def load_model(path: Path) -> Model:
         raise InputError(f"{path} is a recipe, not a model; `train` makes a model from it")
     if str(raw.get("format")) != str(FORMAT):
         raise InputError(f"{path} must say `format: {FORMAT}`, not {raw.get('format')!r}")
-    document = validate(_Document, lower_keywords(raw, {"op", "mode"}), path)
+    document = validate(_Document, lower_keywords(raw, {"op", "mode", "function"}), path)
     arrays = _read_arrays(path, document.weights)
     try:
         nodes = []
@@ -161,9 +194,12 @@ def load_model(path: Path) -> Model:
         if (source.high - source.low) % source.step:
             raise InputError(f"input.step must divide the input's range, not be {source.step}")
         graph = Graph(TensorType(*source.shape, source.low, source.high, source.step), nodes)
+        if bool(source.edges) != (_EDGES in arrays):
+            raise InputError(f"input.edges must say whether the weights file has {_EDGES}")
         return Model(
             graph, source.exponent, document.output_exponent, document.preprocess,
             document.classes, document.provenance, arrays.get(_SEEN, np.zeros(0, np.int64)),
+            arrays.get(_EDGES), document.tail, source.frame,
         )  # fmt: skip
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -194,6 +230,8 @@ def save_model(model: Model, path: Path) -> None:
             else:
                 layer[key] = value
         layers.append(_Layer(**layer))
+    if model.input_edges is not None:
+        arrays[_EDGES] = np.ascontiguousarray(model.input_edges)
     content, source = safetensors.numpy.save(arrays), model.graph.input
     weights = path.with_suffix(".safetensors")
     document = _Document(
@@ -206,15 +244,18 @@ def save_model(model: Model, path: Path) -> None:
             high=source.high,
             step=source.step,
             exponent=model.input_exponent,
+            edges=_EDGES in arrays or None,
+            frame=model.frame,
         ),
         layers=layers,
         output_exponent=model.output_exponent,
+        tail=model.tail,
         classes=model.classes,
         provenance=model.provenance,
     )
     with replacing(weights) as draft:
         draft.write_bytes(content)
-        write_yaml(path, document.model_dump(mode="json"))
+        write_yaml(path, document.model_dump(mode="json", exclude_none=True))
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:

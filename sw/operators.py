@@ -146,7 +146,8 @@ class _Products(_Operator):
 
     def _sums(self, x: TensorType, dilation: int = 1) -> TensorType:
         filters, _, rows, columns = self.weights.shape
-        if max(rows, columns) > MAX_KERNEL:
+        dense = (rows, columns) == x.shape[1:] and not any(self.padding)
+        if max(rows, columns) > (MAX_REACH if dense else MAX_KERNEL):
             raise InputError(f"its kernel may be up to {MAX_KERNEL} a side: {self.weights.shape}")
         x, reach = self.padded(x), ((rows - 1) * dilation + 1, (columns - 1) * dilation + 1)
         sums, sizes = (w.sum((1, 2, 3)).astype(object) for w in (self.weights, abs(self.weights)))
@@ -279,8 +280,18 @@ class Rescale(_Scaling):
     op: Literal["rescale"] = "rescale"
 
 
+class EvenRescale(_Scaling):
+    """The same, but an odd result of a shift that drops only zeros becomes one less.
+
+    With the half in the offsets, that rounds ties to even.
+    """
+
+    op: Literal["even_rescale"] = "even_rescale"
+    shift: int = Field(ge=1, le=32)
+
+
 class LeakyRescale(_Scaling):
-    """The same, but before the clamp a negative result is multiplied by `slope / SLOPE_UNIT`.
+    """A rescale, but before the clamp a negative result is multiplied by `slope / SLOPE_UNIT`.
 
     That product is rounded to the nearest integer, and ties go up.
     """
@@ -375,6 +386,6 @@ class Concat(_Operator):
 
 Weighted = Adder | Xnor | Multiply | Depthwise
 Stepwise = SignPlus | Threshold
-Scaling = Rescale | LeakyRescale
+Scaling = Rescale | EvenRescale | LeakyRescale
 Join = Add | Concat
 Operator = Weighted | Stepwise | Scaling | Join | MaxPool | SumPool | Flatten | GlobalPool

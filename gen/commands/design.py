@@ -28,7 +28,7 @@ def build(
     as_json: o.Json = False,
 ) -> None:  # fmt: skip
     """Verify the hardware, then make its bitstream."""
-    target, rate, loaded = o.board_named(board), o.rate_from(fps), o.model_named(model)
+    target, rate, loaded = o.board_named(board), o.rate_from(fps), o.model_named(model, data)
     name, netlist = o.short_name(model), verify is o.Depth.NETLIST
     out = out or Path("build") / f"{name}-{target.name}"
     from gen.boards import is_bundled
@@ -69,7 +69,7 @@ def sim(
 ) -> None:  # fmt: skip
     """Check the hardware against the golden model, under cocotb."""
     started = time.monotonic()
-    target, rate, loaded = o.board_named(board), o.rate_from(fps), o.model_named(model)
+    target, rate, loaded = o.board_named(board), o.rate_from(fps), o.model_named(model, data)
     from gen.planner import make_plan
     from gen.report import make_report
 

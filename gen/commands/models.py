@@ -1,6 +1,8 @@
-"""Getting a model: `train` and `list`."""
+"""Getting a model: `train`, `import` and `list`."""
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +11,7 @@ import typer
 from boards import BOARD_FILES
 from gen import options as o
 from sw import zoo
+from sw.errors import InputError
 
 
 def train(
@@ -32,6 +35,69 @@ def train(
     facts, path = train(loaded, data, out).provenance, out / "model.yaml"
     text = f"{path}: {facts['validation_accuracy']:.2%} on the validation pictures"
     print(json.dumps({"model": str(path), **facts}) if as_json else text)
+
+
+def _numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in re.split(r"\s*[,;]\s*|\s+", text.strip("[]() \t,"))]
+    except ValueError:
+        raise InputError(
+            f"--{option} takes numbers such as 0.485,0.456,0.406, not {text!r}"
+        ) from None
+
+
+def import_file(
+    file: Annotated[Path, typer.Argument(metavar="FILE.onnx")],
+    out: Annotated[Path, typer.Option(help="Gets model.yaml.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(help="Pictures or a .npy file, to quantize float parts and to compare on."),
+    ] = None,
+    mean: Annotated[str, typer.Option(help="Taken off each channel of a picture.")] = "0",
+    std: Annotated[str, typer.Option(help="Then divides each channel.")] = "1",
+    white: Annotated[float, typer.Option(help="A white pixel's value before those two.")] = 1.0,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B,...|FILE", help="By default those of --data.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:  # fmt: skip
+    """Turn an ONNX, QDQ or QONNX file into a model, checked against the file itself."""
+    from gen.folders import check_writable
+    from sw.importing.settings import ImportSettings
+    from sw.model import load_model, save_model
+
+    check_writable(out)
+    file.stat()
+    path = out / "model.yaml"
+    taken = path.exists() or path.with_suffix(".safetensors").exists()
+    if taken and not (path.is_file() and "source" in load_model(path).provenance):
+        raise InputError(
+            f"{out} already holds a model that is not an import; choose another folder"
+        )
+    listed = classes is not None and "," in classes and not os.path.isfile(classes)
+    names = (
+        [n.strip() for n in classes.split(",")] if classes and listed else classes and Path(classes)
+    )
+    settings = ImportSettings(
+        data, _numbers("mean", mean), _numbers("std", std), white, names or ()
+    )
+    model = o.imported(file, settings)
+    out.mkdir(parents=True, exist_ok=True)
+    save_model(model, path)
+    facts = model.provenance
+    lines = [
+        f"{path}: on {facts['compared_frames']} frames, "
+        + (
+            "each layer is within one step of"
+            if facts["greatest_difference"]
+            else "every quantized tensor equals"
+        )
+        + (" the calibrated source's" if facts["calibrated"] else " the source's")
+    ]
+    if "accuracy" in facts:
+        text = "On {scored_frames:,} pictures: accuracy {source_accuracy:.2%} before and {accuracy:.2%}"
+        lines.append((text + " after; {label_agreement:.2%} of the labels agree").format(**facts))
+    print(json.dumps({"model": str(path), **facts}) if as_json else "\n".join(lines))
 
 
 def list_bundled(as_json: o.Json = False) -> None:

@@ -25,7 +25,7 @@ def core(
     as_json: o.Json = False,
 ) -> None:  # fmt: skip
     """Write the accelerator alone, as Verilog with AXI-Stream ports."""
-    target, rate, loaded = o.board_named(board), o.rate_from(fps), o.model_named(model)
+    target, rate, loaded = o.board_named(board), o.rate_from(fps), o.model_named(model, data)
     out = out or Path("build") / f"{o.short_name(model)}-core"
     from gen.core_kit import write_axi_core
     from gen.planner import make_plan

@@ -62,19 +62,19 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:  # fmt: skip
     """Measure accuracy on the test split."""
-    target, loaded = o.board_named(board) if board else None, o.model_named(model)
+    target, loaded = o.board_named(board) if board else None, o.model_named(model, data)
     import numpy as np
     from tqdm import trange
 
     from gen.targets import open_target
-    from sw.data import load_labels
+    from sw.data import load_labels, open_dataset
     from sw.inputs import encode_samples, held_out_samples, spread
     from sw.metrics import classification_metrics
 
-    if not loaded.classes:
-        raise InputError("the model has no class names to match with the data's")
-    samples = spread(held_out_samples(loaded, data), limit)
-    labels = load_labels(samples, loaded.classes)
+    samples, classes = spread(held_out_samples(loaded, data), limit), loaded.classes
+    if not classes and len(classes := open_dataset(data).classes) != loaded.graph.output.channels:
+        raise InputError("the model has no class names, and not one output for each of the data's")
+    labels = load_labels(samples, classes)
     with open_target(loaded, on, target) as runner:
         predicted = [
             loaded.labels(runner.classify(encode_samples(loaded, samples[n : n + EVAL_BATCH])))

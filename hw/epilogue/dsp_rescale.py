@@ -23,9 +23,9 @@ class DspRescale(Scaling):
 
     def __init__(
         self, scales: np.ndarray, offsets: np.ndarray, shift: Numbers, top: int, values: range,
-        leak: Leak | None = None, *, family: Portable,
+        leak: Leak | None = None, ties: int | None = None, *, family: Portable,
     ):  # fmt: skip
-        super().__init__(scales, offsets, shift, top, values, leak)
+        super().__init__(scales, offsets, shift, top, values, leak, ties)
         self._family, self._scale_bits = family, _signed_bits(self._scales)
         if self._scale_bits > family.multiplier_bits:
             raise ValueError(f"a scale must fit a DSP, not take {self._scale_bits} bits")

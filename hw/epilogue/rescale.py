@@ -26,9 +26,9 @@ class Rescale(Scaling):
 
     def __init__(
         self, scales: np.ndarray, offsets: np.ndarray, shift: Numbers, top: int, values: range,
-        leak: Leak | None = None,
+        leak: Leak | None = None, ties: int | None = None,
     ):  # fmt: skip
-        super().__init__(scales, offsets, shift, top, values, leak)
+        super().__init__(scales, offsets, shift, top, values, leak, ties)
         powers = [signed_powers(int(scale)) for scale in self._scales]
         self._terms = [
             _Term([p[n] if n < len(p) else (0, 0) for p in powers])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from amaranth import Array, Const, Module, Mux, Shape, Value
+from amaranth import Array, Cat, Const, Module, Mux, Shape, Value
 
 from hw.cost import Cost
 from hw.epilogue.base import Requantizer
@@ -55,14 +55,17 @@ class Leak:
 class Scaling(Requantizer):
     """The code is `(value * scale + offset) >> shift`, after any `leak`, clamped to `0..top`.
 
-    Each different one among the channels' shifts costs a multiplexer's input.
+    Each different one among the channels' shifts costs a multiplexer's input. With `ties` of 0 or 1,
+    a total that is a whole code gives that code or the one below, whichever ends in that bit.
     """
 
     def __init__(
         self, scales: np.ndarray, offsets: np.ndarray, shift: Numbers, top: int, values: range,
-        leak: Leak | None = None,
+        leak: Leak | None = None, ties: int | None = None,
     ):  # fmt: skip
         self.bits, self._top, self._leak = max(1, top.bit_length()), top, leak
+        # One less makes such a total end in ones, and leaves only its last bit to be set.
+        self._ties, offsets = ties, offsets - (ties == 1)
         shifts, kinds = np.unique(np.broadcast_to(shift, scales.shape), return_inverse=True)
         self._shifts, self._shift = shifts.tolist(), int(shifts[0])
         modes = 2 * kinds + (leak.straight if leak else 0)
@@ -94,6 +97,7 @@ class Scaling(Requantizer):
 
     def cost(self, words: int, fabric: Fabric) -> Cost:
         cost = self._total_cost(words, fabric) + Cost(lut=self.bits + 8, ff=2 * self.bits)
+        cost += Cost(self._shift / 3 + 2, 1) * (self._ties is not None)
         if self._leak:
             width = self._width - self._shift + self._leak.slope.denominator.bit_length()
             cost += Cost(width + 1, width) * self._leak.latency
@@ -119,5 +123,10 @@ class Scaling(Requantizer):
             result = self._leak.of(m, result, straight)
         code = result[:-1]
         below, above = delay(m, result[-1]), delay(m, code > self._top)
-        clamped = Mux(below, 0, Mux(above, self._top, delay(m, code[: self.bits])))
+        kept = delay(m, code[: self.bits])
+        if self._ties is not None:
+            dropped = total[: self._shift]
+            tied = delay(m, dropped.all() & (code != self._top) if self._ties else ~dropped.any())
+            kept = Cat(Mux(tied, self._ties, kept[0])[0], kept[1:])
+        clamped = Mux(below, 0, Mux(above, self._top, kept))
         return delay(m, clamped[: self.bits])

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from sw.nn.quantize import Grid
 from sw.operators import SLOPE_UNIT, LeakyRescale, Rescale, Scaling, TensorType, Threshold
+from sw.staircase import Staircase
 
 SCALE_TERMS = 3
 SCALE_BITS = 12
@@ -37,19 +38,13 @@ class Affine:
         return grid.codes(self.real(sums))
 
     def thresholds(self, grid: Grid, sums: TensorType) -> Threshold:
-        """Bisects `codes` itself, so that no rounding can put a threshold one step off."""
-        signs = torch.where(self.gain < 0, -1, 1)[:, None, None]
-        wanted = torch.arange(grid.low + 1, grid.high + 1)
-        below = torch.where(signs < 0, -sums.high, sums.low).expand(-1, 1, len(wanted)) - 1
-        reached = below + (sums.high - sums.low + 2)
-        while (unsettled := reached - below > 1).any():
-            middle = (below + reached) // 2
-            enough = self.codes((signs * middle).double(), grid) >= wanted
-            reached = torch.where(unsettled & enough, middle, reached)
-            below = torch.where(unsettled & ~enough, middle, below)
-        return Threshold(
-            thresholds=reached[:, 0].numpy(), signs=signs.ravel().numpy(), low=grid.low
-        )
+        def codes(rows: np.ndarray) -> np.ndarray:
+            return (
+                self.codes(torch.from_numpy(rows)[:, None].double(), grid)[:, 0].numpy() - grid.low
+            )
+
+        signs, top = np.where(self.gain.numpy() < 0, -1, 1), grid.high - grid.low
+        return Staircase.of(codes, top, signs, sums.low, sums.high).thresholds(grid.low)
 
     def rescale(self, grid: Grid, *, multiplied: bool = False) -> Scaling:
         """Unless `multiplied`, each scale is `SCALE_TERMS` signed powers of two.

@@ -1,0 +1,1 @@
+"""Turns ONNX, QDQ and QONNX files into models. It needs the `onnx` extra."""
