@@ -88,9 +88,13 @@ def model_named(name: str, data: Path | None = None) -> "Model":
     return load_model(path)
 
 
-def imported(path: Path, settings: "ImportSettings", score: bool = True) -> "Model":
+def check_onnx_extra() -> None:
     if not all(map(find_spec, ("onnx", "onnxruntime", "qonnx"))):
-        raise InputError("reading ONNX files needs `pip install 'lutloom[onnx]'`")
+        raise InputError("this needs lutloom's onnx extra: `pip install '.[onnx]'` in its folder")
+
+
+def imported(path: Path, settings: "ImportSettings", score: bool = True) -> "Model":
+    check_onnx_extra()
     from sw.importing.onnx_model import import_onnx
 
     return import_onnx(path, settings, score)

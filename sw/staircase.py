@@ -61,20 +61,22 @@ class Staircase:
         lower = np.where(self.signs < 0, 1 - edge, edge)
         return SignPlus(lower=lower, upper=np.full_like(lower, 1 << 47), signs=self.signs)
 
-    def cheap_operator(self, slopes: np.ndarray, low: int) -> Threshold | Scaling | None:
+    def cheap_operator(
+        self, slopes: np.ndarray, low: int, either_tie: bool = True
+    ) -> Threshold | Scaling | None:
         """An exact one, if any is cheap. `slopes` are the codes that a unit of `x` is worth."""
-        line, miss = self.line(slopes, low)
+        line, miss = self.line(slopes, low, either_tie)
         shifts_only = not (abs(line.scales) & abs(line.scales) - 1).any()
         if self.top <= MOST_CHEAP_THRESHOLDS and (miss or not shifts_only):
             return self.thresholds(low)
         return None if miss else line
 
-    def line(self, slopes: np.ndarray, low: int) -> tuple[Scaling, float]:
+    def line(self, slopes: np.ndarray, low: int, either_tie: bool = True) -> tuple[Scaling, float]:
         """The simplest exact scale, or else the nearest and how far it is off, in steps.
 
-        Its own `low` is one more if ties go to the odd values.
+        With `either_tie`, its own `low` is one more if ties go to the odd values.
         """
-        tries = [(bits, even) for bits in SCALE_BITS for even in (None, 0, 1)]
+        tries = [(bits, even) for bits in SCALE_BITS for even in (None, 0, 1)[: 2 + either_tie]]
         for bits, even in tries:
             line, miss = self._line(abs(slopes), low + (even or 0), bits, even is not None)
             if not miss:

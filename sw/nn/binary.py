@@ -71,6 +71,10 @@ class BinaryConv2d(nn.Module):
         self.levels.check_countable(channels * math.prod(kernel))
 
     @property
+    def source(self) -> Quantizer:
+        return self._source[0]
+
+    @property
     def levels(self) -> Levels:
         """Those of the input with its margins."""
         grid = self._source[0].grid

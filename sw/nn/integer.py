@@ -38,6 +38,10 @@ class IntegerConv2d(nn.Module):
         self.bits, self.depthwise = bits, depthwise
         self._source = (source,)  # In a tuple, it is not saved a second time.
 
+    @property
+    def source(self) -> Quantizer:
+        return self._source[0]
+
     def quantized(self) -> tuple[Tensor, Tensor]:
         """The codes, and each filter's scale. With few bits, it pays to clip the rare weights."""
         if self.bits is None:

@@ -36,12 +36,17 @@ class Adder2d(nn.Module):
         self.stride, self.padding, self.quantization = stride, padding, quantization
         self._source = (source,)  # In a tuple, it is not saved a second time.
 
+    @property
+    def source(self) -> Quantizer:
+        if self._source[0] is None:
+            raise ValueError("a float layer has no source")
+        return self._source[0]
+
     def grids(self) -> tuple[Grid, Grid]:
         """Of the input and of the weights."""
-        (source,) = self._source
-        if source is None or self.quantization is None:
+        if self.quantization is None:
             raise ValueError("a float layer has no grids")
-        return source.grid, weight_grid(self.weight, source.grid, self.quantization)
+        return self.source.grid, weight_grid(self.weight, self.source.grid, self.quantization)
 
     @property
     def step(self) -> float:
