@@ -288,4 +288,6 @@ def _straight(x: Value) -> Value | None:
     gain = rises[:, 0] * spacing / x.type.step
     offset = reals[:, 0] - gain * integers[0]
     offset *= abs(offset) > 1e-3 * spacing
-    return replace(x, gain=gain, offset=offset if not is_uniform(offset) else 0 * gain + offset[0])
+    if abs(rises).max() > 1 and offset.any():
+        return None  # It might skip the code of 0, which padding needs.
+    return replace(x, gain=gain, offset=0 * gain + offset[0] if is_uniform(offset) else offset)
