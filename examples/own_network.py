@@ -62,9 +62,8 @@ def main(kind: str) -> None:
     )
     report = api.simulate(model, "ulx3s-25f", fps=10_000, real=pictures[:8])
     print("Layers:", *(layer["kind"] for layer in report["layers"]))
-    print(
-        f"{report['verified']['frames']} frames equal the golden model, at {report['fps']:,.0f} frames/s"
-    )
+    frames, fps = report["verified"]["frames"], report["fps"]
+    print(f"{frames} frames equal the golden model, at {fps:,.0f} frames/s")
 
 
 if __name__ == "__main__":

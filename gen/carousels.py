@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 
@@ -118,7 +119,8 @@ def _merged(chain: Chain, counts: Sequence[int]) -> ops.Stepwise:
             own["lower"], own["upper"] = op.unlimited()
         for name, array in own.items():
             columns.setdefault(name, []).append(_padded(array, count))
-    return type(op).model_construct(**{n: np.concatenate(own) for n, own in columns.items()})
+    arrays: dict[str, Any] = {name: np.concatenate(own) for name, own in columns.items()}
+    return (ops.SignPlus if "lower" in arrays else ops.Threshold).model_construct(**arrays)
 
 
 def _queued(schedules: Sequence[Schedule], pools: Sequence[Sweep]) -> int:

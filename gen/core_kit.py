@@ -95,7 +95,12 @@ def write_axi_core(
 
 
 def _pixels_are_codes(model: Model) -> bool:
-    if model.preprocess is None or model.preprocess.contrast or model.preprocess.steps:
+    if (
+        model.frame
+        or model.preprocess is None
+        or model.preprocess.contrast
+        or model.preprocess.steps
+    ):
         return False
     ramp = np.tile(np.arange(256, dtype=np.uint8), (1, model.graph.input.channels, 1, 1))
     return np.array_equal(model.graph.input.codes(model.encode(ramp)), ramp)

@@ -40,7 +40,9 @@ def memory_contents(plan: Plan) -> bytes:
 @lru_cache(1)
 def _weight_image(stretch: Stretch, spec: LoopSpec) -> bytes:
     """What must lie at the start of the SDRAM, as little-endian words."""
-    layers = [own.weights for own in stretch.adders or [n.point for n in stretch.bottlenecks]]
+    layers = [own.weights for own in stretch.adders] + [
+        n.point.weights for n in stretch.bottlenecks
+    ]
     bits, parts = spec.stage.arithmetic.weight_bits, []
     for weights, s, slices in zip(
         layers, spec.schedules(spec.stage), spec.finish.slices, strict=True

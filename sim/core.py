@@ -120,7 +120,7 @@ class CoreBench:
         verdict = json.loads((folder / "verdict.json").read_text())
         if not passed:
             raise Mismatch(*self._describe(verdict["faults"], expected, first), frames, stall)
-        ends = np.reshape(verdict["output_cycles"], (len(frames), -1))[:, -1]
+        ends = np.reshape(verdict["output_cycles"][: len(expected[-1])], (len(frames), -1))[:, -1]
         return ends - verdict["first_input_cycle"][0]
 
     def _expected(self, frames: np.ndarray) -> list[np.ndarray]:

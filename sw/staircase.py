@@ -59,7 +59,7 @@ class Staircase:
         """For two codes, which become -1 and 1."""
         edge = self.edges[:, 0]
         lower = np.where(self.signs < 0, 1 - edge, edge)
-        return SignPlus(lower=lower, upper=np.full_like(lower, 1 << 47), signs=self.signs)
+        return SignPlus(lower=lower, upper=0 * lower + (1 << 47), signs=self.signs, limit=None)
 
     def cheap_operator(
         self, slopes: np.ndarray, low: int, either_tie: bool = True

@@ -129,11 +129,14 @@ class RandomQdq:
         window = {"auto_pad": rng.choice(["SAME_UPPER", "SAME_LOWER"]).item()}
         if filters is None:
             dilation, filters = int(rng.choice([1, 1, 2])), groups * int(rng.integers(1, 4))
-            pads = rng.integers(0, 2, 4) + [
-                0,
-                0,
-                *np.maximum((kernel - 1) * dilation + 1 - size, 0),
-            ]
+            pads = (
+                rng.integers(0, 2, 4)
+                + np.r_[
+                    0,
+                    0,
+                    *np.maximum((kernel - 1) * dilation + 1 - size, 0),
+                ]
+            )
             window = {
                 "pads": pads.tolist(),
                 "dilations": [dilation] * 2,

@@ -85,18 +85,14 @@ def import_file(
     out.mkdir(parents=True, exist_ok=True)
     save_model(model, path)
     facts = model.provenance
-    lines = [
-        f"{path}: on {facts['compared_frames']} frames, "
-        + (
-            "each layer is within one step of"
-            if facts["greatest_difference"]
-            else "every quantized tensor equals"
-        )
-        + (" the calibrated source's" if facts["calibrated"] else " the source's")
-    ]
-    if "accuracy" in facts:
-        text = "On {scored_frames:,} pictures: accuracy {source_accuracy:.2%} before and {accuracy:.2%}"
-        lines.append((text + " after; {label_agreement:.2%} of the labels agree").format(**facts))
+    verdict = "is within one step of" if facts["greatest_difference"] else "equals"
+    source = "calibrated source" if facts["calibrated"] else "source"
+    lines = [f"{path}: on {facts['compared_frames']} frames, each layer {verdict} the {source}'s"]
+    for key, text in (
+        ("scored_frames", "On {scored_frames:,} pictures, {label_agreement:.2%} of labels agree"),
+        ("accuracy", "Their accuracy is {source_accuracy:.2%} before and {accuracy:.2%} after"),
+    ):
+        lines += [text.format(**facts)] if key in facts else []
     print(json.dumps({"model": str(path), **facts}) if as_json else "\n".join(lines))
 
 

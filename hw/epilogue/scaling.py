@@ -55,8 +55,8 @@ class Leak:
 class Scaling(Requantizer):
     """The code is `(value * scale + offset) >> shift`, after any `leak`, clamped to `0..top`.
 
-    Each different one among the channels' shifts costs a multiplexer's input. With `ties` of 0 or 1,
-    a total that is a whole code gives that code or the one below, whichever ends in that bit.
+    Each different shift among the channels costs a multiplexer's input. With `ties` of 0 or 1, a
+    total that is a whole code gives that code or the one below, whichever ends in that bit.
     """
 
     def __init__(

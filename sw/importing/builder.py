@@ -258,6 +258,7 @@ def _run_end(x: Value, quantizer: int) -> int:
 
 def _spacing(x: Value) -> np.ndarray:
     last, *later = x.steps[x.quantizers[-1] :]
+    assert last.spacing is not None
     spacing = abs(np.prod([last.spacing, *(step.slope for step in later)], 0))
     return np.where(spacing > 0, spacing, 1)
 

@@ -7,8 +7,9 @@ from sw import golden
 from sw.errors import VerificationError
 from sw.graph import INPUT
 from sw.importing.builder import Checkpoint
+from sw.importing.layout import input_layout
 from sw.importing.source import Source
-from sw.importing.translation import Translation, input_layout
+from sw.importing.translation import Translation
 from sw.importing.values import MARGIN, Value
 
 # Of real scores: a share of the largest, beside one step of their grid.
@@ -54,10 +55,8 @@ def compare(source: Source, translation: Translation, frames: np.ndarray) -> int
         real = _gathered(theirs[translation.result], output)
         scores = ours[output.node].reshape(real.shape) * output.gain[0] + output.offset[0]
         allowed = SCORE_TOLERANCE * abs(real).max() + output.gain[0] * (not translation.exact)
-        if not abs(scores - real).max() <= allowed + 1e-9:
-            raise VerificationError(
-                f"the imported scores differ from the source's by up to {abs(scores - real).max():.4g}"
-            )
+        if not (error := abs(scores - real).max()) <= allowed + 1e-9:
+            raise VerificationError(f"the imported scores are up to {error:.4g} off the source's")
     return worst
 
 

@@ -13,12 +13,12 @@ from sw.data import Sample, load_labels, load_pixels, open_dataset, pictures_in
 from sw.errors import InputError
 from sw.importing.calibration import calibrated
 from sw.importing.comparison import compare, in_source_order, source_scores
+from sw.importing.layout import input_layout
 from sw.importing.settings import ImportSettings
 from sw.importing.source import Source, read_onnx
 from sw.importing.translation import (
     NeedsCalibration,
     Translation,
-    input_layout,
     prepared,
     translate,
 )
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Data:
-    """Real NCHW `frames` from the training split, and labelled pictures to `score` on."""
+    """Real NCHW `frames` from the training split, and pictures that are `scored`."""
 
     frames: np.ndarray
     scored: list[Sample]
@@ -43,7 +43,7 @@ class _Data:
 
 
 def import_onnx(path: Path, settings: ImportSettings | None = None, score: bool = True) -> Model:
-    """With `score`, labelled data also gives the accuracy before and after."""
+    """With `score`, pictures also give the labels' agreement, and any accuracy before and after."""
     proto = read_onnx(path)
     try:
         return import_proto(proto, path.name, settings or ImportSettings(), score)
@@ -82,7 +82,7 @@ def import_proto(proto: onnx.ModelProto, name: str, settings: ImportSettings, sc
         data.classes if data and len(data.classes) == channels else []
     )
     model = replace(translation.model, preprocess=preprocess, classes=classes)
-    if score and data and data.scored and classes and model.graph.output.pixels == 1:
+    if score and data and data.scored and model.graph.output.pixels == 1:
         facts |= _accuracy(original, translation, model, data.scored)
     return replace(model, provenance=facts)
 
@@ -93,7 +93,8 @@ def _read(data: Path, shape: tuple[int, int, int], preprocess: Preprocess | None
         return _Data(np.array(spread([*reals], CALIBRATION_FRAMES), np.float32), [], [])
     if preprocess is None:
         raise InputError(f"a picture cannot fill {shape[0]} channels; give --data a .npy file")
-    samples, scored, classes = pictures_in(data), list[Sample](), list[str]()
+    samples, classes = pictures_in(data), list[str]()
+    scored = spread(samples, SCORED_FRAMES)
     if not samples:
         dataset = open_dataset(data)
         samples, classes = dataset.train or dataset.test or [], dataset.classes
@@ -120,15 +121,18 @@ def _accuracy(
     if translation.result not in source.shapes:
         translation = replace(translation, result=source.output)
     assert model.preprocess
-    truth, theirs, ours = load_labels(samples, model.classes), [], []
+    theirs, ours = [], []
     for start in range(0, len(samples), BATCH):
         real = model.preprocess.normalize(
             load_pixels(samples[start : start + BATCH], model.picture_shape)
         )
         theirs += source_scores(source, translation, real)[..., 0].argmax(1).tolist()
         ours += model.labels(golden.run(model.graph, model.quantize(real))).tolist()
-    return {
-        "scored_frames": len(samples), "source_accuracy": float(np.mean(truth == theirs)),
-        "accuracy": float(np.mean(truth == ours)),
-        "label_agreement": float(np.mean(np.equal(ours, theirs))),
-    }  # fmt: skip
+    facts = {"scored_frames": len(samples), "label_agreement": float(np.equal(ours, theirs).mean())}
+    try:
+        truth = load_labels(samples, model.classes)
+    except InputError:
+        log.info("The pictures are not labelled with the model's classes, so accuracy is unknown")
+        return facts
+    accuracies = (float(np.mean(truth == labels)) for labels in (theirs, ours))
+    return facts | dict(zip(("source_accuracy", "accuracy"), accuracies, strict=True))

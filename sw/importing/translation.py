@@ -1,5 +1,6 @@
 """Walks a source's nodes, and gives its model or else every reason why it cannot."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -8,11 +9,14 @@ import pydantic
 from onnx import NodeProto
 
 from sw.errors import InputError
+from sw.importing import joins, pools, products
 from sw.importing.builder import Builder, Checkpoint
-from sw.importing.layers import Layers, UnquantizedWeights
+from sw.importing.layout import SHAPES, input_layout
+from sw.importing.scope import Scope
 from sw.importing.source import Source, attributes, kind, title
 from sw.importing.steps import QUANTIZERS, ROLES, has_only_powers_of_two, step_of
-from sw.importing.values import MARGIN, Unquantized, Value, in_order, is_uniform
+from sw.importing.values import MARGIN, Unquantized, UnquantizedWeights, Value, in_order, is_uniform
+from sw.importing.windows import pad
 from sw.model import Model
 from sw.operators import TensorType
 from sw.tail import Tail
@@ -23,15 +27,14 @@ _POOLS = (
     "ReduceSum",
 )  # fmt: skip
 _LAYERS: dict[str, Callable[..., Value]] = {
-    "Conv": Layers.convolution, "Gemm": Layers.dense, "MatMul": Layers.dense,
-    **dict.fromkeys(_POOLS, Layers.pool),
+    "Conv": products.convolution, "Gemm": products.dense, "MatMul": products.dense,
+    **dict.fromkeys(_POOLS, pools.pool),
 }  # fmt: skip
 _JOINS: dict[str, Callable[..., Value]] = {
-    "Add": Layers.add, "Sub": Layers.add, "Concat": Layers.concatenation,
+    "Add": joins.add, "Sub": joins.add, "Concat": joins.concatenation,
 }  # fmt: skip
-_SHAPES = "Identity", "Dropout", "Cast", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose"
 _ENDINGS = {"Softmax": "softmax", "LogSoftmax": "log_softmax", "Sigmoid": "sigmoid", "Tanh": "tanh"}
-_KNOWN = {*_LAYERS, *_JOINS, *_SHAPES, *_ENDINGS, *ROLES, "Pad"}
+_KNOWN = {*_LAYERS, *_JOINS, *SHAPES, *_ENDINGS, *ROLES, "Pad"}
 
 
 class NeedsCalibration(InputError):
@@ -54,34 +57,6 @@ class Translation:
     exact: bool
     result: str
     output: Value
-
-
-def input_layout(source: Source) -> tuple[tuple[int, int, int], np.ndarray, bool]:
-    """The CHW shape of a frame, each input element's place in it, and whether a dense layer takes
-    it. The first layer tells which axes are which."""
-    name, order = source.input, in_order(source.shapes[source.input])
-    first = source.readers[name][0]
-    while kind(first) in (*ROLES, *_SHAPES, "Pad") and len(source.variables(first)) == 1:
-        name = first.output[0]
-        if kind(first) == "Transpose":
-            order = order.transpose(attributes(first).get("perm"))
-        elif np.prod(source.shapes[name]) == order.size and len(source.readers[name]) > 0:
-            flattens = len(source.shapes[name]) == 2 < order.ndim
-            order = order if flattens else order.reshape(source.shapes[name])
-        if not source.readers[name]:
-            break
-        first = source.readers[name][0]
-    dense = kind(first) in ("Gemm", "MatMul") and len(source.readers[name]) == 1
-    if dense and order.ndim == 4 and order.shape[3] in (1, 3) and order.shape[1] not in (1, 3):
-        order = order.transpose(0, 3, 1, 2)
-    sizes = order.shape[1:]
-    shape = {1: (*sizes, 1, 1), 2: (1, *sizes) if dense else (sizes[0], 1, sizes[-1])}.get(
-        len(sizes), sizes
-    )
-    if len(shape) != 3 or np.prod(shape) != order.size:
-        raise InputError(f"its input of the shape {source.shapes[source.input]} is not one frame")
-    places = np.argsort(order.ravel()).reshape(source.shapes[source.input])
-    return (shape[0], shape[1], shape[2]), places, dense
 
 
 def prepared(source: Source) -> Source:
@@ -118,7 +93,7 @@ class _Walk:
 
     def __init__(self, source: Source):
         self._source, self._builder = source, Builder(has_only_powers_of_two(source))
-        self._layers = Layers(source, self._builder)
+        self._scope = Scope(source, self._builder)
         self._floating = not any(kind(node) in QUANTIZERS for node in source.nodes)
         self._frame, places, dense = input_layout(source)
         shape = (places.size, 1, 1) if dense else self._frame
@@ -153,7 +128,7 @@ class _Walk:
         return Translation(model, self._builder.checkpoints, self._builder.exact, result, output)
 
     def _ending(self) -> tuple[NodeProto | None, str]:
-        """The function that the host applies, and its input. A quantizer after a softmax is lost."""
+        """The host's function, and its input. A quantizer after a softmax is left out."""
         quantized, name = False, self._source.output
         for node in reversed(self._source.nodes):
             variables = self._source.variables(node)
@@ -161,9 +136,9 @@ class _Walk:
                 break
             if kind(node) in _ENDINGS and not (quantized and kind(node) in ROLES):
                 return node, variables[0]
-            if kind(node) not in (*_SHAPES, "QuantizeLinear", "DequantizeLinear"):
+            if kind(node) not in (*SHAPES, "QuantizeLinear", "DequantizeLinear"):
                 break
-            quantized, name = quantized or kind(node) not in _SHAPES, variables[0]
+            quantized, name = quantized or kind(node) not in SHAPES, variables[0]
         return None, self._source.output
 
     def _visit(self, node: NodeProto) -> None:
@@ -205,14 +180,9 @@ class _Walk:
 
     def _stand_in(self, name: str, top: int, like: Value | None = None) -> Value:
         shape = self._source.shapes[name]
-        sizes = (
-            (*shape[1:2], int(np.prod(shape[2:-1])), *shape[2:][-1:]) if shape[:1] == (1,) else ()
-        )
-        tensor = (
-            TensorType(*[*sizes, 1, 1, 1][:3], 0, top)
-            if sizes
-            else TensorType(int(np.prod(shape)), 1, 1, 0, top)
-        )
+        size, width = math.prod(shape), math.prod(shape[2:][-1:])
+        channels = shape[1] if shape[:1] == (1,) and len(shape) > 1 else size // width
+        tensor = TensorType(channels, size // channels // width, width, 0, top)
         tensor = replace(like.type, low=0, high=top, step=1) if like else tensor
         ones, places = np.ones(tensor.channels), like.places if like else in_order(shape)
         margin = None if not like or like.margin is None else np.zeros((len(ones), 1), np.float32)
@@ -220,8 +190,11 @@ class _Walk:
 
     def _translated(self, node: NodeProto, xs: list[Value]) -> Value:
         name, x, own = kind(node), xs[0], attributes(node)
+        gathers = name in _LAYERS or name == "Concat" or len(xs) > 1
+        if gathers and any(own.steps and own.sample.dtype != np.float32 for own in xs):
+            raise InputError("its input must be dequantized first")
         if name in _JOINS and (len(xs) > 1 or name == "Concat"):
-            return _JOINS[name](self._layers, node, *xs)
+            return _JOINS[name](self._scope, node, *xs)
         if name in ROLES:
             return x.then(step_of(self._source, node, x))
         if name not in _KNOWN:
@@ -231,9 +204,9 @@ class _Walk:
         if node.input[0] in self._source.constants:
             raise InputError("its first input must not be a constant")
         if name in _LAYERS:
-            return _LAYERS[name](self._layers, node, *xs)
+            return _LAYERS[name](self._scope, node, *xs)
         if name == "Pad":
-            return self._layers.pad(node, *xs)
+            return pad(self._scope, node, *xs)
         if (
             len(xs) > 1
             or own.get("to", 1) != 1

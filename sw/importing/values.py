@@ -17,6 +17,10 @@ class Unquantized(InputError):
     """Real values stand where integers are needed."""
 
 
+class UnquantizedWeights(Unquantized):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     """An elementwise node, which gives the tensor `output` whose values lie at `places`.
@@ -36,8 +40,11 @@ class Step:
     places: np.ndarray
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return self.call(np.ascontiguousarray(rows[None]))[0][0]
+        try:
+            with np.errstate(all="ignore"):
+                return self.call(np.ascontiguousarray(rows[None]))[0][0]
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise InputError(f"the node that gives {self.output!r} fails: {error}") from None
 
 
 @dataclass(frozen=True, eq=False)

@@ -157,7 +157,8 @@ class _Converter:
         )
         if not plain or (groups > 1 and channels > 1):
             raise InputError(
-                f"the layer {name!r} must pad with zeros, step alike along both axes, and be depthwise or have no groups"
+                f"the layer {name!r} must pad with zeros, step alike along both axes,"
+                " and be depthwise or have no groups"
             )
         (top, left), special = pair(padding), groups > 1 or dilation > 1
         layer: Filters
@@ -182,8 +183,8 @@ class _Converter:
             )
         else:
             layer = IntegerConv2d(
-                channels * groups, filters, (rows, columns), stride, (top, left, top, left), dilation,
-                source=source, bits=self._bits, depthwise=groups > 1,
+                channels * groups, filters, (rows, columns), stride, (top, left, top, left),
+                dilation, source=source, bits=self._bits, depthwise=groups > 1,
             )  # fmt: skip
         with torch.no_grad():
             layer.weight.copy_(weight)

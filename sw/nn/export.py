@@ -122,6 +122,7 @@ class _Exporter:
 
     def _weighted(self, name: str, layer: nn.Module, x: _Tensor) -> _Tensor | None:
         op: ops.Weighted
+        exponent: int | None
         match layer:
             case Adder2d(quantization=quantization) if quantization:
                 op, exponent = (

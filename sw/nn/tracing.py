@@ -25,6 +25,10 @@ def _mean(dim: Any = (), keepdim: bool = False) -> nn.Module | None:
     return pool if keepdim else nn.Sequential(pool, nn.Flatten())
 
 
+def _flatten(start_dim: int = 0, end_dim: int = -1) -> nn.Module:
+    return nn.Flatten(start_dim, end_dim)
+
+
 def _view(*sizes: Any) -> nn.Module | None:
     sizes = tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], list | tuple) else sizes
     return nn.Flatten() if len(sizes) == 2 else Reshape() if sizes[2:] == (1, 1) else None
@@ -44,7 +48,7 @@ def _max_pool(
 # Each takes the arguments of its call that follow the tensor.
 _CALLS: dict[Any, Callable[..., nn.Module | None]] = {
     **dict.fromkeys((F.relu, torch.relu, "relu"), nn.ReLU),
-    **dict.fromkeys((torch.flatten, "flatten"), lambda start_dim=0, end_dim=-1: nn.Flatten(start_dim, end_dim)),
+    **dict.fromkeys((torch.flatten, "flatten"), _flatten),
     **dict.fromkeys((torch.reshape, "reshape", "view"), _view),
     **dict.fromkeys((torch.mean, "mean"), _mean),
     "contiguous": nn.Identity, F.dropout: lambda p=0.5, *_, **__: nn.Dropout(p),

@@ -71,8 +71,10 @@ def test_any_forward_of_our_layers_and_torch_pools_exports_exactly(middle, chann
 @pytest.mark.parametrize(
     ("middle", "message"),
     [
-        (torch.sigmoid, "'sigmoid' has no integer form"), (nn.GELU(), "'middle' has no integer form"),
-        (lambda x: x * 2, "'mul' has no integer form"), (lambda x: x if x.sum() > 0 else -x, "cannot be traced"),
+        (torch.sigmoid, "'sigmoid' has no integer form"),
+        (nn.GELU(), "'middle' has no integer form"),
+        (lambda x: x * 2, "'mul' has no integer form"),
+        (lambda x: x if x.sum() > 0 else -x, "cannot be traced"),
     ],
 )  # fmt: skip
 def test_what_has_no_integer_form_is_refused_by_name(middle, message):

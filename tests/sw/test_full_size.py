@@ -1,4 +1,4 @@
-"""The Q-A2NN paper's networks, untrained: their sizes, their activations, and their plans."""
+"""The papers' networks, untrained: their sizes, their activations, and their plans."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from gen.planner import make_plan
 from sw import golden, zoo
 from sw.data import load_pixels, open_dataset
 from sw.inputs import spread
-from sw.operators import Rescale, Threshold, Weighted
+from sw.operators import Scaling, Threshold, Weighted
 from sw.recipe import load_recipe
 from sw.training.run import train
 from tests.conftest import data_set
@@ -32,12 +32,14 @@ def scenes(tmp_path_factory):
     [
         ("q_a2nn_resnet18_4bit", 4, 1.81e9, 5.33), ("q_a2nn_resnet18_4bit", 6, 1.81e9, 7.99),
         ("q_a2nn_resnet18_4bit", 8, 1.81e9, 10.66), ("q_a2nn_vgg11_4bit", 4, 7.49e9, 4.40),
+        ("planenet_1_0", 8, 111.1e6, 0.419),
     ],
 )  # fmt: skip
 def test_it_has_the_papers_size_varied_values_and_a_loop(
     scenes, tmp_path, name, bits, operations, mebibytes
 ):
-    recipe = load_recipe(zoo.find_recipe(name), [f"quantization.bits={bits}"], epochs=0)
+    settings = [f"quantization.bits={bits}"] * name.startswith("q_a2nn")
+    recipe = load_recipe(zoo.find_recipe(name), settings, epochs=0)
     model = train(recipe, scenes[0], tmp_path)
     graph = model.graph
     weights = sum(node.op.weights.size for node in graph.nodes if isinstance(node.op, Weighted))
@@ -45,7 +47,7 @@ def test_it_has_the_papers_size_varied_values_and_a_loop(
     assert weights * bits / 8 / 2**20 == pytest.approx(mebibytes, rel=0.005)
     batches = [*golden.trace(graph, model.encode(scenes[1][:5]))]
     for node in graph.nodes[:-1]:
-        if isinstance(node.op, Threshold | Rescale):
+        if isinstance(node.op, Threshold | Scaling):
             counts = np.unique([values[node.name] for values in batches], return_counts=True)[1]
             assert len(counts) >= 5 and counts.max() < 0.85 * counts.sum(), node.name
     assert make_plan(graph, load_board("ulx3s-85f"), "max").core.loop

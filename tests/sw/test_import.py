@@ -11,7 +11,7 @@ from qonnx.util.cleanup import cleanup_model
 
 from gen import api
 from sw.errors import InputError, VerificationError
-from sw.importing import layers
+from sw.importing import products
 from sw.importing.onnx_model import import_onnx, import_proto
 from sw.importing.settings import ImportSettings
 from sw.importing.source import QONNX
@@ -26,8 +26,8 @@ def imported(model, **options):
 
 def executor(model, frames):
     wrapper = cleanup_model(ModelWrapper(model, make_deepcopy=True))
-    name = wrapper.graph.input[0].name
-    return np.concatenate([[*execute_onnx(wrapper, {name: f[None]}).values()][0] for f in frames])
+    name, result = wrapper.graph.input[0].name, wrapper.graph.output[0].name
+    return np.concatenate([execute_onnx(wrapper, {name: f[None]})[result] for f in frames])
 
 
 def both(model, frames, reference=runtime, **options):
@@ -83,9 +83,11 @@ def small_qonnx(ending, seed=0):
         lambda net, x: quant(net, x, 0.5, 1),
         lambda net, x: quant(net, net.Relu(quant(net, x, 0.125, 8)), 0.25, 8),
         lambda net, x: net.BipolarQuant(net.Sub(0.3, x), 0.5, domain=QONNX),
-        lambda net, x: net.Trunc(quant(net, x, 0.125, 8), 0.125, 0.0, 8.0, 5.0, domain=QONNX, rounding_mode="FLOOR"),
+        lambda net, x: net.Trunc(
+            quant(net, x, 0.125, 8), 0.125, 0.0, 8.0, 5.0, domain=QONNX, rounding_mode="FLOOR"),
         lambda net, x: net.MultiThreshold(
-            x, np.sort(RNG(0).normal(0, 3, (3, 7))), domain=QONNX, out_dtype="INT4", out_scale=2.0, out_bias=-7.0),
+            x, np.sort(RNG(0).normal(0, 3, (3, 7))), domain=QONNX, out_dtype="INT4",
+            out_scale=2.0, out_bias=-7.0),
         lambda net, x: quant(net, net.Tanh(net.Mul(x, 0.25)), 2.0**-5, 6),
     ],
 )  # fmt: skip
@@ -149,14 +151,14 @@ def test_a_float_network_is_calibrated_or_else_refused(tmp_path):
     x = net.Concat(x, net.Add(x, net.Conv(x, rng.normal(size=(4, 1, 1, 1)), group=4)), axis=1)
     net.Sigmoid(net.Mul(net.AveragePool(x, kernel_shape=[3, 3]), 0.1))
     np.save(tmp_path / "frames.npy", frames := rng.normal(size=(30, 2, 6, 6)).astype(np.float32))
-    with pytest.raises(InputError, match="float parts, such as 'conv0'.*--data"):
+    with pytest.raises(InputError, match=r"float parts, such as 'conv0'.*--data"):
         imported(net.model())
     assert np.allclose(*both(net.model(), frames, data=tmp_path / "frames.npy"), atol=0.01)
 
 
 def test_an_import_that_differs_from_its_source_fails(monkeypatch):
-    honest = layers.Layers._padded
-    monkeypatch.setattr(layers.Layers, "_padded", lambda *given: (*honest(*given)[:2], 1))
+    honest = products.padded
+    monkeypatch.setattr(products, "padded", lambda *given: (*honest(*given)[:2], 1))
     net = Net([1, 1, 4, 4])
     net.qdq(net.Conv(net.qdq("x", 0.25), np.ones((1, 1, 3, 3)), pads=[1] * 4), 0.25)
     with pytest.raises(VerificationError, match="'dequantizelinear4' differs"):
@@ -183,7 +185,8 @@ def test_every_unsupported_node_is_listed_at_once(stranger):
 
 @pytest.mark.parametrize(
     ("shape", "message"),
-    [([1, 3, "height", "width"], "dynamic size"), ([1, 3, 1 << 15, 1 << 15], "past the limit"), ([5], "a batch")],
+    [([1, 3, "height", "width"], "dynamic size"), ([1, 3, 1 << 15, 1 << 15], "past the limit"),
+     ([5], "a batch")],
 )  # fmt: skip
 def test_unusable_inputs_are_refused(shape, message):
     net = Net(shape)
@@ -195,7 +198,7 @@ def test_unusable_inputs_are_refused(shape, message):
 def test_a_few_bytes_cannot_ask_for_a_huge_constant():
     net = Net([1, 4])
     net.Add("x", net.ReduceSum(net.ConstantOfShape(np.array([1 << 20, 1 << 20]))))
-    with pytest.raises(InputError, match="ConstantOfShape|past the limit"):
+    with pytest.raises(InputError, match=r"ConstantOfShape|past the limit"):
         imported(net.model())
 
 
