@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gen.loops import SDRAM_MHZ
+from gen.loop_time import SDRAM_MHZ
 from gen.sdram import write_sdram_port
 from hw.sdram import controller
 from sim.simulator import HERE, Simulator
