@@ -19,7 +19,7 @@ def main(options: list[str]) -> None:
         "planned cycles": f"{report['estimated_cycles_per_frame']:,}",
         "latency, cycles": f"{report['latency_cycles']:,}",
         "frames/s": f"{fps:,.1f}",
-        "frames/s per LUT": f"{fps / used['lut']:.2g}",
+        "frames/s per LUT": f"{fps / used['lut']:.3g}",
         "G operations/s": f"{fps * report['ops_per_frame'] / 1e9:.1f}",
         "frames verified": report["verified"]["frames"],
         "seconds": f"{seconds:.0f}",

@@ -8,13 +8,22 @@ import numpy as np
 from sw import operators as ops
 from sw.errors import InputError
 from sw.graph import INPUT, Graph, Node, within_limits
-from sw.importing.values import Unquantized, Value, in_order, is_uniform
+from sw.importing.grids import (
+    MOST_LISTED_CODES,
+    Grid,
+    bare_end,
+    ends_of,
+    run_end,
+    spacing_of,
+    staircase_of,
+    straightened,
+)
+from sw.importing.values import Unquantized, Value, in_order
 from sw.operators import TensorType
 from sw.staircase import MOST_THRESHOLDS, Staircase
 
 # Values without a quantizer keep so many bits: enough to be exact, or else to lose nothing of note.
 EXACT_BITS, FINE_BITS = 22, 18
-MOST_LISTED_CODES = 1 << 10
 GREATEST_MISS = 0.25
 # The input is real. Its node's integers number the float32 values in their order, up to 2**30.
 _LAST_FLOAT = int(np.float32(1 << 30).view(np.int32))
@@ -31,39 +40,6 @@ class Checkpoint:
     value: Value
     spacing: np.ndarray
     clamped: bool = False
-
-
-@dataclass(frozen=True)
-class _Grid:
-    """Each channel's `origin + n * spacing`, for `low <= n <= high`."""
-
-    spacing: np.ndarray
-    origin: np.ndarray
-    low: int
-    high: int
-
-    @classmethod
-    def around(cls, ends: np.ndarray, spacing: np.ndarray) -> "_Grid":
-        """From each channel's first and last value. If it can, a real 0 is the integer 0."""
-        least = ends.min(1)
-        origin = least - spacing * np.rint(least / spacing - 0.25)
-        origin *= abs(origin) > 1e-3 * spacing + 2e-7 * abs(least)
-        if np.ptp(origin) < 1e-3 * spacing.min():
-            origin[:] = origin[0]
-        numbers = np.rint((ends - origin[:, None]) / spacing[:, None])
-        if abs(numbers).max() >= 1 << 23:
-            raise Unquantized("its values need more than 24 bits")
-        return cls(spacing, origin, int(numbers.min()), int(max(numbers.max(), numbers.min() + 1)))
-
-    def codes(self, reals: np.ndarray, checked: bool = True) -> np.ndarray:
-        numbers = (reals - self.origin[:, None]) / self.spacing[:, None]
-        if checked and (abs(numbers - np.rint(numbers)) > 0.01 + 3e-7 * abs(numbers)).any():
-            raise Unquantized("its values are not evenly spaced")
-        return np.rint(numbers).astype(np.int64) - self.low
-
-    @property
-    def is_sign(self) -> bool:
-        return (self.low, self.high) == (-1, 0) and np.allclose(2 * self.origin, self.spacing)
 
 
 def _floats(numbers: np.ndarray) -> np.ndarray:
@@ -126,11 +102,11 @@ class Builder:
         """The same values, with a node for every quantizer and for the clamps right after it."""
         if not x.quantizers:
             return x
-        for count in dict.fromkeys([_run_end(x, x.quantizers[-1]), _bare_end(x, x.quantizers[-1])]):
+        for count in dict.fromkeys([run_end(x, x.quantizers[-1]), bare_end(x, x.quantizers[-1])]):
             try:
                 head = self._quantized(x.through(count))
             except Unquantized:
-                if count == _bare_end(x, x.quantizers[-1]):
+                if count == bare_end(x, x.quantizers[-1]):
                     raise
             else:
                 break
@@ -142,7 +118,9 @@ class Builder:
         if key not in self._settled:
             result = self._requantized(x, private) if x.node else self._input(x)
             self._settled[key] = replace(result, steps=(), places=x.steps[-1].places, gridded=True)
-            self.checkpoints.append(Checkpoint(x.steps[-1].output, self._settled[key], _spacing(x)))
+            self.checkpoints.append(
+                Checkpoint(x.steps[-1].output, self._settled[key], spacing_of(x))
+            )
         return self._settled[key]
 
     def _input(self, x: Value) -> Value:
@@ -151,7 +129,7 @@ class Builder:
         if (x.slope <= 0).any():
             raise InputError("the input must not be negated before its quantizer")
         ends = np.tile([x.type.low, x.type.high], (x.type.channels, 1))
-        grid = _Grid.around(x.after_steps(_floats(ends)), _spacing(x))
+        grid = Grid.around(x.after_steps(_floats(ends)), spacing_of(x))
         if (top := grid.high - grid.low) >> 16:
             raise Unquantized("the input has more than 16 bits")
         stairs = Staircase.of(
@@ -172,10 +150,10 @@ class Builder:
         return Value(INPUT, tensor, gain, offset, x.places)
 
     def _requantized(self, x: Value, private: bool) -> Value:
-        if straight := _straight(x):
+        if straight := straightened(x):
             return straight
-        grid = _Grid.around(_ends(x), _spacing(x))
-        stairs, slopes = _staircase(x, grid, checked=True)
+        grid = Grid.around(ends_of(x), spacing_of(x))
+        stairs, slopes = staircase_of(x, grid, checked=True)
         name = x.steps[x.quantizers[-1]].output
         if grid.is_sign:
             return self.append(name, stairs.sign(), [x], grid.spacing / 2)
@@ -187,7 +165,7 @@ class Builder:
             return self._in_two(x)
         return self._on_grid(name, op or self._fallback(stairs, slopes, grid), x, grid)
 
-    def _fallback(self, stairs: Staircase, slopes: np.ndarray, grid: _Grid) -> ops.Operator:
+    def _fallback(self, stairs: Staircase, slopes: np.ndarray, grid: Grid) -> ops.Operator:
         line, miss = stairs.line(slopes, grid.low)
         if stairs.top <= MOST_THRESHOLDS and (self.exact or miss > GREATEST_MISS):
             return stairs.thresholds(grid.low)
@@ -196,21 +174,21 @@ class Builder:
         self.exact = False
         return line
 
-    def _on_grid(self, name: str, op: ops.Operator, x: Value, grid: _Grid) -> Value:
+    def _on_grid(self, name: str, op: ops.Operator, x: Value, grid: Grid) -> Value:
         moved = op.output(x.type).low - grid.low
         return self.append(name, op, [x], grid.spacing, grid.origin - moved * grid.spacing)
 
     def _in_two(self, x: Value) -> Value:
         """The first quantizer by itself, clamped to the codes that the rest tells apart."""
-        first = x.through(_bare_end(x, x.quantizers[0]))
-        grid, rest = _Grid.around(_ends(first), _spacing(first)), x.steps[len(first.steps) :]
+        first = x.through(bare_end(x, x.quantizers[0]))
+        grid, rest = Grid.around(ends_of(first), spacing_of(first)), x.steps[len(first.steps) :]
         if grid.high - grid.low < MOST_LISTED_CODES:
             numbers = np.tile(np.arange(grid.low, grid.high + 1), (x.type.channels, 1))
             later = replace(x, gain=grid.spacing, offset=grid.origin, steps=rest).of(numbers)
             if len(changes := np.flatnonzero(np.diff(later).any(0))):
                 low, high = grid.low + int(changes[0]), grid.low + int(changes[-1]) + 1
                 grid = replace(grid, low=low, high=high)
-        stairs, slopes = _staircase(first, grid, checked=True)
+        stairs, slopes = staircase_of(first, grid, checked=True)
         op = stairs.cheap_operator(slopes, grid.low) or self._fallback(stairs, slopes, grid)
         head = self._on_grid(first.steps[x.quantizers[0]].output, op, x, grid)
         head = replace(head, places=first.steps[-1].places)
@@ -221,7 +199,7 @@ class Builder:
         """Values that the source leaves real, on one fine grid for all channels."""
         if any(step.role == "curve" for step in x.steps):
             raise Unquantized("no quantizer follows its curve")
-        ends, near = _ends(x), np.full((x.type.channels, 1), np.clip(0, x.type.low, x.type.high))
+        ends, near = ends_of(x), np.full((x.type.channels, 1), np.clip(0, x.type.low, x.type.high))
         unclamped = replace(x, steps=tuple(step for step in x.steps if step.role == "affine"))
         numbers = np.concatenate([x.slope, ends.ravel(), unclamped.of(near)[:, 0]])
         spacing = 2.0 ** (math.frexp(abs(ends).max())[1] - EXACT_BITS)
@@ -231,64 +209,8 @@ class Builder:
         else:
             self.exact, spacing = False, spacing * 2 ** (EXACT_BITS - FINE_BITS)
         low, high = round(ends.min() / spacing), round(ends.max() / spacing)
-        grid = _Grid(np.full(len(ends), spacing), np.zeros(len(ends)), low, max(high, low + 1))
-        stairs, slopes = _staircase(x, grid, checked=False)
+        grid = Grid(np.full(len(ends), spacing), np.zeros(len(ends)), low, max(high, low + 1))
+        stairs, slopes = staircase_of(x, grid, checked=False)
         name = x.steps[-1].output if x.steps else f"{x.node}_scaled"
         result = self._on_grid(name, stairs.line(slopes, low)[0], x, grid)
         return replace(result, places=x.places, margin=x.margin, gridded=exact and x.gridded)
-
-
-def _bare_end(x: Value, quantizer: int) -> int:
-    """After a quantizer; one that gives integers ends with the node that makes them real again."""
-    if x.steps[quantizer].kind != "QuantizeLinear":
-        return quantizer + 1
-    later = (n for n in range(quantizer, len(x.steps)) if x.steps[n].kind == "DequantizeLinear")
-    return next(later, len(x.steps) - 1) + 1
-
-
-def _run_end(x: Value, quantizer: int) -> int:
-    """After the last clamp that follows it without a curve between them."""
-    end = _bare_end(x, quantizer)
-    for number in range(end, len(x.steps)):
-        if x.steps[number].role == "curve":
-            break
-        end = number + 1 if x.steps[number].role == "bend" else end
-    return end
-
-
-def _spacing(x: Value) -> np.ndarray:
-    last, *later = x.steps[x.quantizers[-1] :]
-    assert last.spacing is not None
-    spacing = abs(np.prod([last.spacing, *(step.slope for step in later)], 0))
-    return np.where(spacing > 0, spacing, 1)
-
-
-def _ends(x: Value) -> np.ndarray:
-    return x.of(np.tile([x.type.low, x.type.high], (x.type.channels, 1)))
-
-
-def _staircase(x: Value, grid: _Grid, checked: bool) -> tuple[Staircase, np.ndarray]:
-    """With its slopes. Values that are `checked` must lie on the grid."""
-    signs, top = np.where(x.slope < 0, -1, 1), grid.high - grid.low
-    stairs = Staircase.of(
-        lambda n: grid.codes(x.of(n), checked), top, signs, x.type.low, x.type.high
-    )
-    return stairs, x.slope / grid.spacing
-
-
-def _straight(x: Value) -> Value | None:
-    """The same node, if the steps change none of its few values but by a gain and an offset."""
-    if x.type.top_code >= MOST_LISTED_CODES or not x.type.top_code:
-        return None
-    integers = x.type.values(np.arange(x.type.top_code + 1))
-    reals, spacing = x.of(np.tile(integers, (x.type.channels, 1))), _spacing(x)
-    rises = np.rint(np.diff(reals) / spacing[:, None])
-    even = np.allclose(np.diff(reals), rises * spacing[:, None], 0, 1e-3 * spacing.min())
-    if not even or np.ptp(rises, 1).any() or not rises.all():
-        return None
-    gain = rises[:, 0] * spacing / x.type.step
-    offset = reals[:, 0] - gain * integers[0]
-    offset *= abs(offset) > 1e-3 * spacing
-    if abs(rises).max() > 1 and offset.any():
-        return None  # It might skip the code of 0, which padding needs.
-    return replace(x, gain=gain, offset=0 * gain + offset[0] if is_uniform(offset) else offset)

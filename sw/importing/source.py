@@ -32,6 +32,10 @@ def read_onnx(path: Path) -> onnx.ModelProto:
         model = onnx.load(path, "protobuf", load_external_data=False)
         if not (model.graph.node and model.graph.output and model.opset_import):
             raise DecodeError("it lacks its nodes, its output or its operator set")
+        nodes = model.graph.node
+        words = (w for n in nodes for w in (n.name, n.op_type, n.domain, *n.input, *n.output))
+        if not all(isinstance(word, str) for word in words):
+            raise DecodeError("a name is not UTF-8")
         outside = filter(external_data_helper.uses_external_data, model.graph.initializer)
         parts = [external_data_helper.ExternalDataInfo(tensor) for tensor in outside]
         sizes = (p.length or (path.parent / p.location).stat().st_size for p in parts)
@@ -108,7 +112,7 @@ class Call:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         options.enable_cpu_mem_arena = False
         content, providers = model.SerializeToString(), ["CPUExecutionProvider"]
-        return onnxruntime.InferenceSession(content, options, providers)
+        return onnxruntime.InferenceSession(content, options, providers, enable_fallback=0)
 
 
 def _check_size(shape: Iterable[int]) -> None:

@@ -15,13 +15,14 @@ from sw.importing.layout import SHAPES, input_layout
 from sw.importing.scope import Scope
 from sw.importing.source import Source, attributes, kind, title
 from sw.importing.steps import QUANTIZERS, ROLES, has_only_powers_of_two, step_of
-from sw.importing.values import MARGIN, Unquantized, UnquantizedWeights, Value, in_order, is_uniform
+from sw.importing.values import Unquantized, UnquantizedWeights, Value, in_order, is_uniform
 from sw.importing.windows import pad
 from sw.model import Model
 from sw.operators import TensorType
 from sw.tail import Tail
 
 MOST_LISTED = 200
+_NO_FORM = "there is no hardware for this operator"
 _POOLS = (
     "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "ReduceMean", "ReduceMax",
     "ReduceSum",
@@ -73,9 +74,6 @@ def prepared(source: Source) -> Source:
             raise _refusal(strangers) from None
         raise
     return source
-
-
-_NO_FORM = "there is no hardware for this operator"
 
 
 def _refusal(faults: list[str]) -> InputError:
@@ -146,11 +144,8 @@ class _Walk:
         inputs, multiplies = source.variables(node), kind(node) in ("Conv", "Gemm", "MatMul")
         try:
             if self._floating and (kind(node) in _LAYERS or len(inputs) > 1):
-                self._needs(
-                    node,
-                    "it is not quantized",
-                    [n for n in inputs if not _is_gridded(self._values[n])],
-                )
+                real = [own for own in inputs if not _is_gridded(self._values[own])]
+                self._needs(node, "it is not quantized", real)
             value = self._translated(node, [self._values[n] for n in inputs])
             value = replace(value, places=value.places.reshape(source.shapes[name]))
             # What branches is computed once, unless it is still in a quantizer's own integers.
@@ -160,13 +155,12 @@ class _Walk:
             if self._floating and multiplies:
                 raise UnquantizedWeights("it is not quantized")
         except Unquantized as reason:
-            self._real_layers += [node] * (
-                multiplies and (self._floating or isinstance(reason, UnquantizedWeights))
-            )
-            self._needs(node, str(reason), [] if isinstance(reason, UnquantizedWeights) else inputs)
+            of_weights = isinstance(reason, UnquantizedWeights)
+            self._real_layers += [node] if multiplies and (self._floating or of_weights) else []
+            self._needs(node, str(reason), [] if of_weights else inputs)
             self._reasons.append(f"{title(node)}: {reason}")
             value = self._stand_in(name, 1 << 20)
-        except (InputError, pydantic.ValidationError) as reason:
+        except (ValueError, TypeError, IndexError) as reason:
             self._faults.append(f"{title(node)}: {_plain(reason)}")
             value = self._stand_in(name, 255)
         for output in filter(None, node.output):
@@ -207,24 +201,21 @@ class _Walk:
             return _LAYERS[name](self._scope, node, *xs)
         if name == "Pad":
             return pad(self._scope, node, *xs)
-        if (
-            len(xs) > 1
-            or own.get("to", 1) != 1
-            or (name == "Cast" and x.sample.dtype != np.float32)
-        ):
+        casts = name == "Cast" and (own["to"] != 1 or x.sample.dtype != np.float32)
+        if len(xs) > 1 or casts:
             raise InputError("it must leave the values as they are, by a rule that is constant")
-        if (
-            name == "Dropout"
-            and self._source.constants.get([*node.input, "", ""][2], np.False_).any()
-        ):
+        if name == "Dropout" and self._scope.constant(node, 2, 0).any():
             raise InputError("it is in training mode; export the network after `eval()`")
         return replace(x, places=x.places.transpose(own.get("perm"))) if name == "Transpose" else x
 
     def _output(self, name: str, ending: NodeProto | None) -> Value:
         """All channels get one rising scale, so that the largest integer is the largest score."""
         x = self._builder.linear(self._values[name])
-        if (x.places == MARGIN).any():
-            raise InputError("the output must not be padded")
+        plain = in_order(x.type.shape)
+        if not any(
+            np.array_equal(x.places.ravel(), p.ravel()) for p in (plain, plain.transpose(1, 2, 0))
+        ):
+            raise InputError("the output must be in the order NCHW or NHWC, and not be padded")
         if ending and "Softmax" in kind(ending):
             old = self._source.opset < 13
             axis = attributes(ending).get("axis", 1 if old else -1) % x.places.ndim
@@ -244,4 +235,4 @@ def _is_gridded(x: Value) -> bool:
 def _plain(error: Exception) -> str:
     if isinstance(error, pydantic.ValidationError):
         return "; ".join(f"its {e['loc'][0]}: {e['msg']}" for e in error.errors()[:1])
-    return str(error)
+    return str(error) if isinstance(error, InputError) else f"it is malformed ({error})"

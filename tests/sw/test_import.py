@@ -214,6 +214,28 @@ def test_files_that_are_cut_short_or_too_large_are_refused(tmp_path):
         import_onnx(path)
 
 
+def test_a_damaged_file_imports_or_gets_a_clear_error(tmp_path):
+    rng, path, refused = RNG(0), tmp_path / "damaged.onnx", 0
+    contents = [RandomQdq(seed, True).model.SerializeToString() for seed in range(4)]
+    contents.append(small_qonnx(lambda net, x: quant(net, x, 0.5, 4))[0].SerializeToString())
+    for content in map(bytearray, contents * 30):
+        content[rng.integers(len(content))] ^= 1 << rng.integers(8)
+        path.write_bytes(content)
+        try:
+            import_onnx(path)
+        except (InputError, VerificationError):
+            refused += 1
+    assert refused > 30
+
+
+def test_an_output_in_another_order_is_refused():
+    net = Net([1, 2, 4, 4])
+    x = net.MaxPool(net.qdq("x", 0.5), kernel_shape=[2, 2])
+    net.Concat(x, x, axis=2)
+    with pytest.raises(InputError, match="NCHW or NHWC"):
+        imported(net.model())
+
+
 def test_side_data_must_be_whole_and_beside_its_file(tmp_path):
     (proto, frames), path = small_qonnx(lambda net, x: x), tmp_path / "in" / "side.onnx"
     path.parent.mkdir()
