@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,11 +82,11 @@ def check_pins(board: Board) -> None:
 
 def make_bitstream(
     model: Model, plan: Plan, folder: Path, mhz: float, seeds: Sequence[int],
-    netlist_frames: np.ndarray | None = None,
+    netlist_frames: np.ndarray | None = None, meanwhile: Callable[[], object] = lambda: None,
 ) -> Routed:  # fmt: skip
     """Leaves its `files` in `folder`, which must hold the core, clocked at `mhz` or near it.
 
-    While nextpnr runs, the netlist that it was given must classify `netlist_frames` correctly.
+    While nextpnr runs, so does `meanwhile`, and the netlist must get `netlist_frames` right.
 
     nextpnr's choices do not depend on the target, so a seed that misses it is run again with the
     PLL set to what it reached. Reloading the routed design would be quicker, but nextpnr then
@@ -103,6 +103,7 @@ def make_bitstream(
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         attempts = {seed: pool.submit(_route, plan, folder, seed) for seed in seeds}
         try:
+            meanwhile()
             if netlist_frames is not None:
                 sources = netlist_sources(folder, toolchain)
                 checked = check_netlist(model, plan, sources, pll.mhz, netlist_frames)

@@ -3,6 +3,8 @@
 import json
 import logging
 import time
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +20,7 @@ from gen.planner import Rate, make_plan
 from gen.report import Report, make_report, summary
 from gen.sdram import loader_spec
 from gen.toolchains import TOOLCHAINS, Toolchain, toolchain_of
-from gen.verify import verify, write_core
+from gen.verify import Verification, verify, write_core
 from hw.sdram.port import SLOWEST_CORE_MHZ
 from sw.errors import ToolError
 from sw.model import Model
@@ -41,11 +43,16 @@ _EVERY_FILE = sorted(
 )
 
 
-def _attempts(plan: Plan, fps: Rate, needed_mhz: float) -> tuple[float, int]:
-    """The clock to route for, and how many seeds to try."""
+def _needed_mhz(fps: Rate, verification: Verification) -> float:
+    return 0 if fps is None or fps == "max" else fps * verification.cycles_per_frame / 1e6
+
+
+def _attempts(plan: Plan, fps: Rate, verified: Callable[[], Verification]) -> tuple[float, int]:
+    """The clock to route for, and how many seeds to try. A long simulation is left for later."""
     toolchain = toolchain_of(plan.board)
     if plan.core.sdram:  # It waits on its SDRAM, and was timed at this ratio of the two clocks.
         return plan.mhz, 1
+    needed_mhz = _needed_mhz(fps, verified())
     # One step of the PLL above the need, since it rounds down.
     mhz = toolchain.fastest_mhz if fps == "max" else max(plan.mhz, 1.03 * needed_mhz)
     several = fps == "max" and plan.cost.lut <= MOST_LUTS_FOR_SEEDS
@@ -81,20 +88,19 @@ def build(
         with TemporaryDirectory(prefix="lutloom-") as scratch:
             folder = Path(scratch)
             log.info("Generating about %s LUTs for %s", f"{plan.cost.lut:,.0f}", board.name)
-            verification = verify(plan, frames, write_core(plan, folder))
-            needed = 0 if fps is None or fps == "max" else fps * verification.cycles_per_frame / 1e6
-            target, count = _attempts(plan, fps, needed)
+            verified = cache(partial(verify, plan, frames, write_core(plan, folder)))
+            target, count = _attempts(plan, fps, verified)
             seeds = [attempt * SEEDS_FOR_MAX + n + 1 for n in range(count)]
             try:
-                routed = bitstream.make_bitstream(model, plan, folder, target, seeds, few)
+                routed = bitstream.make_bitstream(model, plan, folder, target, seeds, few, verified)
             except bitstream.RoutingError as error:
                 problem, fill = str(error), 0.9 * fill
                 log.warning("%s\nTrying again with at most %.0f%% of the chip", problem, 100 * fill)
                 continue
             if plan.core.sdram and routed.clock_mhz < SLOWEST_CORE_MHZ:
                 raise ToolError(f"{routed.clock_mhz:.0f} MHz is too slow to keep up with the SDRAM")
-            report = make_report(model, plan, verification, routed)
-            if routed.clock_mhz < needed:
+            report = make_report(model, plan, verified(), routed)
+            if routed.clock_mhz < _needed_mhz(fps, verified()):
                 problem = f"the routed design gives only {report['fps']:,.0f} frames/s"
                 mhz = 0.95 * report["fps"] * plan.cycles / 1e6
                 log.warning("Planning again for %.0f MHz, since %s", mhz, problem)

@@ -23,7 +23,8 @@ from hw.schedule import Folding, Reading, Schedule, Sweep
 from hw.sdram.controller import WORD_BITS
 from hw.stage import StageSpec
 
-MOST_LANES = 1 << 12
+# With 2,048, which span an 85F together with their weights, the router all but stalls.
+MOST_LANES = 1536
 # An adder array's block has the filters that fill so many memory words.
 _BLOCKS, _PIXELS, _OUTPUTS = (1, 2, 4), (1, 2, 3, 4, 7), (1, 2, 4, 8)
 # Each leaves its ring some slack.

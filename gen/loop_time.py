@@ -13,15 +13,18 @@ from hw.weights import buffer_depth
 
 # The fastest below the chip's limit that a PLL makes of 25 MHz.
 SDRAM_MHZ = 131.25
-# An adder loop mostly waits for its memory, so it can afford a clock that spans all the block RAM.
-# Fused stages mostly compute.
-ADDER_MHZ, PLANE_MHZ = 112.5, 125.0
+# An adder loop that uses each weight for few pixels waits for its memory, and can afford less.
+LOOP_MHZ, WAITING_MHZ, FEW_PIXELS = 125.0, 112.5, 400
 # The share of the SDRAM's slots that move data while it is in demand.
 MEMORY_EFFICIENCY = 0.94
 
 
 def loop_mhz(spec: LoopSpec) -> float:
-    return ADDER_MHZ if len(spec.stages) == 1 else PLANE_MHZ
+    sweeps = [schedule.sweep for schedule in spec.schedules(spec.stage)]
+    operations = spec.finish.slices * [sweep.operations for sweep in sweeps]
+    weights = operations / [sweep.out_height * sweep.out_width for sweep in sweeps]
+    waits = len(spec.stages) == 1 and operations.sum() < FEW_PIXELS * weights.sum()
+    return WAITING_MHZ if waits else LOOP_MHZ
 
 
 def timed(spec: LoopSpec) -> LoopSpec:

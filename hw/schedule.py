@@ -168,7 +168,9 @@ class Schedule:
         # Room to fill while working, also across the end of a frame.
         self.ring_words = (rows + max(rows, stride)) * row
         refill = 2 * stride * self.columns * words + REFILL_CYCLES
-        self.hurried = refill > self.row_groups * self.group_cycles
+        # A frame of one line leaves the ring all at once, so the next must be in it by then.
+        whole = sweep.out_height == 1 and not self.one_row
+        self.hurried = whole or refill > self.row_groups * self.group_cycles
         self.ring_words += REFILL_CYCLES * (self.hurried and not folding.snug)
 
     @property

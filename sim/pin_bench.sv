@@ -33,7 +33,6 @@ module pin_bench #(parameter OSCILLATOR_PS = 40000, FLASH_OFFSET = 0, FLASH_BYTE
   // A core that waits for the UART wastes nearly all its cycles, so the PLL runs `slowdown` times
   // slower, except from the host's last byte to the start of the board's next message.
   reg hurry = 0;
-  wire [31:0] stretch = hurry ? 1 : slowdown;
 
   integer to_chip, from_chip;
   reg [9:0] outgoing;
@@ -73,7 +72,9 @@ endmodule
 
 // Its clock is `TIMES / OVER` times the oscillator's, and locks after a few of the latter's cycles.
 module pll_model #(parameter TIMES = 1, OVER = 1) (output reg clock = 0, locked = 0);
-  always #(64'(pin_bench.stretch) * pin_bench.OSCILLATOR_PS * OVER / (2 * TIMES)) clock = ~clock;
+  // No wire may stand in a delay: at the start it can still be 0.
+  always #(64'(pin_bench.hurry ? 1 : pin_bench.slowdown) * pin_bench.OSCILLATOR_PS * OVER / (2 * TIMES))
+    clock = ~clock;
   initial #(30 * pin_bench.OSCILLATOR_PS) locked = 1;
 endmodule
 

@@ -159,7 +159,10 @@ class RandomQdq:
         window = {"kernel_shape": [side] * 2, "strides": [int(self.rng.integers(1, side + 1))] * 2}
         window["pads"] = self.rng.integers(0, min(side, 2), 4).tolist()
         if self.rng.random() < 0.5:
-            return self.net.MaxPool(x, ceil_mode=int(self.rng.integers(2)), **window)
+            # ONNX's shapes are wrong for a last window that would begin in the padding.
+            ceiling = self.rng.random() < 0.5
+            window["pads"][2:] = [0, 0] if ceiling else window["pads"][2:]
+            return self.net.MaxPool(x, ceil_mode=int(ceiling), **window)
         return self._quantized(self.net.AveragePool(x, count_include_pad=1, **window))
 
     def residual(self, x):

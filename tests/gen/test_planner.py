@@ -60,11 +60,13 @@ def test_a_model_too_large_is_refused_with_the_layer_and_the_resource():
         make_plan(graph, SMALL)
 
 
-def test_a_full_size_planenet_is_refused_before_any_tool_runs():
+def test_a_full_size_planenet_needs_a_board_with_an_sdram():
     network = build_plane_network(load_recipe(zoo.find_recipe("planenet_1_0")), 10)
     graph = export(network.eval(), (3, 224, 224)).graph
-    with pytest.raises(InputError, match=r"cannot fit ulx3s-85f: .*block RAM"):
-        make_plan(graph, load_board("ulx3s-85f"))
+    with pytest.raises(InputError, match=r"cannot fit ecpix5-85f: .*block RAM"):
+        make_plan(graph, load_board("ecpix5-85f"))
+    plan = make_plan(graph, load_board("ulx3s-85f"), "max")
+    assert len(plan.core.sdram.stages) == 3 and plan.mhz * 1e6 / plan.cycles > 50
 
 
 @settings(max_examples=25)
