@@ -3,9 +3,11 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,7 +30,7 @@ from sw.errors import InputError, ToolError
 from sw.model import Model
 
 # A router that has not finished by then is going round in circles.
-ROUTING_SECONDS_PER_LUT = 0.25
+ROUTING_SECONDS_PER_LUT, MOST_ROUNDS_PER_ARC = 0.25, 20
 LOWERINGS = 3
 # nextpnr rounds periods, so its constraint can be a little above the PLL's clock.
 CLOCK_MARGIN = 1.001
@@ -150,7 +152,20 @@ def _run_nextpnr(board: Board, folder: Path, seed: int, seconds: float | None) -
         f"-q {board.chip.nextpnr_flag} --package {board.package} {own} --json top.json {PLACER}"
         f" --seed {seed} --timing-allow-fail --log {seed}.log --report {seed}.json"
     )
-    run_tool(toolchain.nextpnr, arguments.split(), folder, seconds)
+    run_tool(
+        toolchain.nextpnr,
+        arguments.split(),
+        folder,
+        seconds,
+        partial(is_circling, folder / f"{seed}.log"),
+    )
+
+
+def is_circling(log_file: Path) -> bool:
+    """With some seeds, the router trades the same few wires for ever."""
+    text = log_file.read_text(errors="replace") if log_file.exists() else ""
+    arcs, rounds = re.search(r"Routing (\d+) arcs", text), re.findall(r"(?m)^Info: +(\d+) \|", text)
+    return bool(arcs and rounds and int(rounds[-1]) > MOST_ROUNDS_PER_ARC * int(arcs[1]))
 
 
 def _write_constraints(board: Board, folder: Path, memories: bool = False) -> None:

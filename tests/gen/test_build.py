@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gen import bitstream, synthesis
+from gen import bitstream, synthesis, tools
 from gen.boards import load_board
 from gen.build import build, files
 from gen.toolchains import TOOLCHAINS
 from hw.families import ecp5
 from hw.pe import adder
 from sw import zoo
-from sw.errors import InputError, VerificationError
+from sw.errors import InputError, ToolError, VerificationError
 from sw.graph import INPUT, Graph
 from sw.model import Model, load_model
 from sw.operators import Add, Depthwise, GlobalPool, MaxPool, Multiply, TensorType, Xnor
@@ -192,3 +192,15 @@ def test_the_bundled_model_builds_within_its_estimates(tmp_path):
     check_build(tmp_path, report)
     assert report["fps"] >= 3000
     assert report["estimated"] == pytest.approx(report["resources"], rel=0.1)
+
+
+def test_a_router_that_goes_round_in_circles_is_stopped(tmp_path, monkeypatch):
+    log, script = tmp_path / "1.log", tmp_path / "router"
+    log.write_text("Info: Routing 100 arcs.\nInfo:    1000 |   900   100 |  900  100 |   12|\n")
+    assert not bitstream.is_circling(log)
+    script.write_text("#!/bin/sh\necho 'Info:    3000 |  2900   100 |' >> 1.log\nexec sleep 600\n")
+    script.chmod(0o755)
+    monkeypatch.setenv("NEXTPNR_ICE40", str(script))
+    monkeypatch.setattr(tools, "POLL_SECONDS", 0.1)
+    with pytest.raises(ToolError, match="round in circles"):
+        tools.run_tool("nextpnr-ice40", [], tmp_path, 60, lambda: bitstream.is_circling(log))
