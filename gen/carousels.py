@@ -151,7 +151,7 @@ def make_carousel(chain: Chain, folding: Folding, fabric: Fabric, groups: int = 
     pools = [*map(_pool, chain.blocks, counts)]
     narrow = [*pools[:-1], pools[-1 - chain.gives_sums]]
     return CarouselSpec(
-        stage, TailSpec(pools, requantizer.bits, None, ["across"], slow_clock=True),
+        stage, TailSpec(pools, requantizer.bits, None, ["across"]),
         TailSpec(narrow, (tables.shape[1] - 1).bit_length(), tables, ["down"]),
         _queued(schedules, pools), chain.gives_sums,
     )  # fmt: skip

@@ -24,8 +24,7 @@ from hw.schedule import Sweep
 from hw.streams import SkidBuffer, beats, skid_cost
 from hw.table import FIXED, Table
 
-# Wider codes are compared on a carry chain, in a cycle of its own unless the clock is slow.
-WIDEST_GATED_MAXIMUM = 3
+WIDEST_ONE_CYCLE_MAXIMUM = 3
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,11 @@ class TailSpec:
     input_bits: int
     tables: np.ndarray | None = None
     directions: Sequence[Literal["across", "down"]] = "across", "down"
-    slow_clock: bool = False
 
     @property
     def wide(self) -> bool:
         """Whether a maximum takes two cycles."""
-        return self.input_bits > WIDEST_GATED_MAXIMUM and not self.slow_clock
+        return self.input_bits > WIDEST_ONE_CYCLE_MAXIMUM
 
     @property
     def pool(self) -> Sweep:
@@ -106,9 +104,7 @@ class TailSpec:
 
     def cost(self, lanes: int, fabric: Fabric) -> Cost:
         bits, cost = self.input_bits, skid_cost(self.output_bits * lanes)
-        maximum = Cost(bits, bits)
-        if bits > WIDEST_GATED_MAXIMUM:
-            maximum = Cost(2 * bits + 4, 4 * bits + 1) if self.wide else Cost(3 * bits, bits)
+        maximum = Cost(lut=2 * bits + 4, ff=4 * bits + 1) if self.wide else Cost(bits, bits)
         for axis in self.axes(lanes):
             others, length = (axis.widest - 1) * lanes, int(axis.length.max())
             cost += odometer_cost([int(axis.distance.max())]) + maximum * others
@@ -180,7 +176,7 @@ class Tail(Component):
         def larger(a: Value, b: Value) -> Value:
             if wide:
                 return delay(m, Mux(delay(m, (a - b)[-1]), delay(m, b), delay(m, a)))
-            return delay(m, Mux(a < b if bits > WIDEST_GATED_MAXIMUM else less(a, b), b, a))
+            return delay(m, Mux(less(a, b), b, a))
 
         while len(words) > 1:
             pairs = zip(words[::2], words[1::2], strict=False)
