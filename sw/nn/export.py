@@ -55,6 +55,11 @@ def _exponent(what: str, tensor: _Tensor) -> int:
     return tensor.exponent
 
 
+def _check_source(name: str, source: Quantizer, x: _Tensor) -> None:
+    if x.count > 1 or x.exponent != source.grid.exponent:
+        raise InputError(f"the layer {name!r} gets {x.name!r}, which is not on its source's grid")
+
+
 class _Exporter:
     graph: Graph
     input_exponent: int
@@ -135,10 +140,7 @@ class _Exporter:
                 op, exponent = _xnor(layer), 0
             case _:
                 return None
-        if x.count > 1 or x.exponent != layer.source.grid.exponent:
-            raise InputError(
-                f"the layer {name!r} gets {x.name!r}, which is not on its source's grid"
-            )
+        _check_source(name, layer.source, x)
         if x.flat:
             if op.weights.shape[2:] != (1, 1) or isinstance(op, ops.Depthwise) or any(op.padding):
                 raise InputError(f"the layer {name!r} must be dense, since its input is flattened")
@@ -172,6 +174,8 @@ class _Exporter:
                 summed = self._then(name, ops.GlobalPool(mode="sum"), x) if source.pixels > 1 else x
                 return replace(summed, exponent=exponent)
             case Requantizing(activation=Quantizer(grid=grid)) if x.count == 1:
+                if isinstance(layer.source, Quantizer):
+                    _check_source(name, layer.source, x)
                 if isinstance(layer, GlobalAverage):
                     x = self._then(f"{name}_sum", ops.GlobalPool(mode="sum"), x)
                 elif isinstance(layer, Average):

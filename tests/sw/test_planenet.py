@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from sw import golden, zoo
+from sw.errors import InputError
 from sw.nn.binary import BinaryConv2d, SignNorm
 from sw.nn.branches import Concatenation, Residual
 from sw.nn.export import export
@@ -161,9 +162,6 @@ def test_a_network_of_all_three_kinds_with_branches_equals_its_export():
     assert np.array_equal(np.ldexp(codes, model.output_exponent), network(x).detach().numpy())
 
 
-def test_paths_on_different_steps_are_added_on_the_finer():
-    network, x = mixed_network(branch_exponent=-3).eval(), torch.randn(4, 3, 8, 8)
-    model = export(network, (3, 8, 8))
-    assert any(node.name.endswith("_finer") for node in model.graph.nodes)
-    scores = model.scores(golden.run(model.graph, model.quantize(x.numpy())))
-    assert np.array_equal(scores.ravel(), network(x).detach().ravel())
+def test_a_sum_on_a_finer_step_than_its_reader_expects_is_refused():
+    with pytest.raises(InputError, match="gets 'both_sum_add', which is not on its source's grid"):
+        export(mixed_network(branch_exponent=-3).eval(), (3, 8, 8))
