@@ -163,5 +163,5 @@ def test_a_network_of_all_three_kinds_with_branches_equals_its_export():
 
 
 def test_a_sum_on_a_finer_step_than_its_reader_expects_is_refused():
-    with pytest.raises(InputError, match="gets 'both_sum_add', which is not on its source's grid"):
+    with pytest.raises(InputError, match="'mean' gets 'both_cat', which is not on its source's"):
         export(mixed_network(branch_exponent=-3).eval(), (3, 8, 8))
