@@ -16,6 +16,11 @@ SCALE_BITS = 4, 8, 12, 17
 _FAR = 1 << 59
 
 
+def spare_bits(scales: np.ndarray, most: int) -> int:
+    """The low bits that are 0 in every scale, up to `most`; a shift can drop them."""
+    return next((bit for bit in range(most) if (scales >> bit & 1).any()), most)
+
+
 @dataclass(frozen=True)
 class Staircase:
     """A channel's code is at least `levels[k]` once `sign * x` reaches its `edges[k]`.
@@ -86,8 +91,8 @@ class Staircase:
     def _line(self, slopes: np.ndarray, low: int, bits: int, even: bool) -> tuple[Scaling, float]:
         shift = min(max(bits - math.frexp(slopes.max() * (1 + 2.0**-bits))[1], even), 32)
         scales = np.rint(np.ldexp(slopes, shift)).astype(np.int64).clip(max=(1 << 20) - 1)
-        while shift > even and not (scales & 1).any():
-            scales, shift = scales >> 1, shift - 1
+        spare = spare_bits(scales, shift - even)
+        scales, shift = scales >> spare, shift - spare
         values = low + self.levels
         # The least offset with which each edge reaches its level. The sum before it must not.
         needed = (values << shift) + even * (values & 1) - scales[:, None] * self.edges

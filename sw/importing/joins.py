@@ -12,7 +12,7 @@ from sw.importing.builder import EXACT_BITS
 from sw.importing.scope import Scope
 from sw.importing.source import attributes, kind
 from sw.importing.values import Value
-from sw.staircase import SCALE_BITS
+from sw.staircase import SCALE_BITS, spare_bits
 
 
 def add(scope: Scope, node: NodeProto, *xs: Value) -> Value:
@@ -45,8 +45,8 @@ def _scaled(scope: Scope, x: Value, factors: np.ndarray) -> Value:
         return x
     shift = max(0, SCALE_BITS[-1] - math.frexp(abs(factors).max() * 1.001)[1])
     scales = np.rint(np.ldexp(factors, shift)).astype(np.int64)
-    while shift and not (scales & 1).any():
-        scales, shift = scales >> 1, shift - 1
+    spare = spare_bits(scales, shift)
+    scales, shift = scales >> spare, shift - spare
     scope.builder.exact &= np.array_equal(scales, factors)
     half = (1 << shift) // 2
     ends = np.outer(scales, [x.type.low, x.type.high]) + half >> shift

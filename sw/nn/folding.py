@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sw.nn.quantize import Grid
 from sw.operators import SLOPE_UNIT, LeakyRescale, Rescale, Scaling, TensorType, Threshold
-from sw.staircase import Staircase
+from sw.staircase import Staircase, spare_bits
 
 SCALE_TERMS = 3
 SCALE_BITS = 12
@@ -57,8 +57,8 @@ class Affine:
         unit = 2.0**shift / grid.step
         scales = np.array([*map(round if multiplied else _few_powers, gain * unit)], np.int64)
         offsets = np.floor(bias * unit - centre * scales + 2.0**shift / 2).astype(np.int64)
-        while shift and not (scales & 1).any():
-            scales, offsets, shift = scales >> 1, offsets >> 1, shift - 1
+        spare = spare_bits(scales, shift)
+        scales, offsets, shift = scales >> spare, offsets >> spare, shift - spare
         plain = Rescale(scales=scales, offsets=offsets, shift=shift, low=grid.low, high=grid.high)
         if grid.slope == 1 or grid.low >= 0:
             return plain
