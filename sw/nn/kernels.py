@@ -7,18 +7,10 @@ axis (filters forward, the run backward) is padded to whole blocks, so no loop h
 import numba
 import numpy as np
 
-from sw.nn.vectors import (
-    LANES,
-    Vector,
-    add,
-    load,
-    maximum,
-    minimum,
-    multiply,
-    spread,
-    store,
-    subtract,
-)
+from sw.nn.vectors import WIDE_LANES as LANES
+from sw.nn.vectors import Vector, add, maximum, minimum, multiply, store, subtract
+from sw.nn.vectors import load_wide as load
+from sw.nn.vectors import spread_wide as spread
 
 BLOCK = 2 * LANES
 
@@ -34,8 +26,13 @@ def _window(maps: np.ndarray, out: np.ndarray, stride: int, n: int, pixel: int) 
 
 
 @_inline
-def _clip(x: Vector, low: Vector, high: Vector) -> Vector:
-    return maximum(minimum(x, high), low)
+def _clip(x: Vector, bounds: tuple[Vector, Vector]) -> Vector:
+    return maximum(minimum(x, bounds[1]), bounds[0])
+
+
+@_inline
+def _around(x: Vector, radius: Vector) -> tuple[Vector, Vector]:
+    return subtract(x, radius), add(x, radius)
 
 
 @_inline
@@ -50,13 +47,12 @@ def _add_block(
 def _window_sums(
     image: np.ndarray, kernel: int, stride: int, width: int, pixels: int
 ) -> np.ndarray:
-    by_pixel, sums = np.zeros(image.shape[:2], image.dtype), np.zeros(pixels, image.dtype)
-    for y, x in np.ndindex(by_pixel.shape):
-        by_pixel[y, x] = image[y, x].sum()
+    by_pixel = _negated_sums(image.reshape(-1, image.shape[2])).reshape(image.shape[:2])
+    sums = np.zeros(pixels, image.dtype)
     for pixel in range(pixels):
         top, left = pixel // width * stride, pixel % width * stride
         for y, x in np.ndindex(kernel, kernel):
-            sums[pixel] += by_pixel[top + y, left + x]
+            sums[pixel] -= by_pixel[top + y, left + x]
     return sums
 
 
@@ -100,6 +96,17 @@ def distances(maps: np.ndarray, weights: np.ndarray, stride: int, out: np.ndarra
                     store(out, at + LANES, subtract(add(high, high), total))
 
 
+@numba.njit(fastmath=True, cache=True)
+def _negated_sums(rows: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(rows), rows.dtype)
+    for row in range(len(rows)):
+        total = sums[row]
+        for column in range(rows.shape[1]):
+            total -= rows[row, column]
+        sums[row] = total
+    return sums
+
+
 @_kernel
 def input_gradients(
     maps: np.ndarray, weights: np.ndarray, grads: np.ndarray, stride: int, out: np.ndarray
@@ -114,8 +121,7 @@ def input_gradients(
     used = np.zeros(blocks * BLOCK, maps.dtype)
     used[: rows * maps.shape[3]] = 1
     for n in numba.prange(len(grads)):
-        constants = np.array((0, 1, -1), maps.dtype)
-        zero, one, minus_one = spread(constants, 0), spread(constants, 1), spread(constants, 2)
+        one, totals = spread(used, 0), _negated_sums(grads[n].reshape(pixels, filters))
         for p in range(0, pixels, 2):
             q = min(p + 1, pixels - 1)
             a, b = _window(maps, grads, stride, n, p), _window(maps, grads, stride, n, q)
@@ -124,16 +130,20 @@ def input_gradients(
                 tap = block // blocks * pitch + block % blocks * BLOCK
                 xa0, xa1 = load(maps, a + tap), load(maps, a + tap + LANES)
                 xb0, xb1 = load(maps, b + tap), load(maps, b + tap + LANES)
-                a0 = a1 = b0 = b1 = zero
+                # hardtanh(w - x) is w clipped to within 1 of x, less x: one instruction fewer.
+                a0, a1 = multiply(xa0, spread(totals, p)), multiply(xa1, spread(totals, p))
+                b0, b1 = multiply(xb0, spread(totals, q)), multiply(xb1, spread(totals, q))
+                near_a0, near_a1 = _around(xa0, one), _around(xa1, one)
+                near_b0, near_b1 = _around(xb0, one), _around(xb1, one)
                 for f in range(filters):
                     at = (block * filters + f) * BLOCK
                     w0, w1 = load(weights, at), load(weights, at + LANES)
                     g = spread(grads, gains_a + f)
-                    a0 = add(a0, multiply(g, _clip(subtract(w0, xa0), minus_one, one)))
-                    a1 = add(a1, multiply(g, _clip(subtract(w1, xa1), minus_one, one)))
+                    a0 = add(a0, multiply(g, _clip(w0, near_a0)))
+                    a1 = add(a1, multiply(g, _clip(w1, near_a1)))
                     g = spread(grads, gains_b + f)
-                    b0 = add(b0, multiply(g, _clip(subtract(w0, xb0), minus_one, one)))
-                    b1 = add(b1, multiply(g, _clip(subtract(w1, xb1), minus_one, one)))
+                    b0 = add(b0, multiply(g, _clip(w0, near_b0)))
+                    b1 = add(b1, multiply(g, _clip(w1, near_b1)))
                 _add_block(out, a + tap, a0, a1, used, block % blocks * BLOCK)
                 if q > p:
                     _add_block(out, b + tap, b0, b1, used, block % blocks * BLOCK)

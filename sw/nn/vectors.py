@@ -1,16 +1,17 @@
-"""An eight-lane vector type for Numba, whose auto-vectorizer cannot keep a block in registers."""
+"""A vector type for Numba, whose auto-vectorizer cannot keep a block in registers."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import torch
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 8
+WIDE_LANES = 16 if binding.get_host_cpu_features().get("avx512f") else LANES
 
 _Operation = Callable[[Any, Any, Any], Any]
 
@@ -25,16 +26,16 @@ def match_torch_threads() -> int:
 
 
 class Vector(types.Type):
-    def __init__(self, element: types.Type):
-        self.element = element
-        super().__init__(f"Vector({element})")
+    def __init__(self, element: types.Type, lanes: int = LANES):
+        self.element, self.lanes = element, lanes
+        super().__init__(f"Vector({element}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector):
         element = manager.lookup(kind.element).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -42,43 +43,47 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(array.data, [values[1]])
 
 
-def _vector_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kind = context.get_value_type(Vector(signature.args[0].dtype))
-    return builder.bitcast(_address(context, builder, signature, values), kind.as_pointer())
-
-
-def _in_every_lane(builder: Any, element: Any) -> Any:
-    empty = ir.VectorType(element.type, LANES)(ir.Undefined)
+def _in_every_lane(builder: Any, element: Any, lanes: int = LANES) -> Any:
+    empty = ir.VectorType(element.type, lanes)(ir.Undefined)
     first = builder.insert_element(empty, element, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    """The eight elements from the flat `index` of a contiguous array, unchecked."""
+def _readers(lanes: int) -> tuple[Any, Any]:
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        """The elements from the flat `index` of a contiguous array, unchecked."""
 
-    def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_vector_address(context, builder, *call), align=1)
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointer = context.get_value_type(signature.return_type).as_pointer()
+            address = _address(context, builder, signature, values)
+            return builder.load(builder.bitcast(address, pointer), align=1)
 
-    return Vector(array.dtype)(array, types.intp), emit
+        return Vector(array.dtype, lanes)(array, types.intp), emit
+
+    @intrinsic
+    def spread(typing: Any, array: Any, index: Any) -> Any:
+        """The element at the flat `index`, in every lane."""
+
+        def emit(context: Any, builder: Any, *call: Any) -> Any:
+            return _in_every_lane(builder, builder.load(_address(context, builder, *call)), lanes)
+
+        return Vector(array.dtype, lanes)(array, types.intp), emit
+
+    return load, spread
+
+
+load, spread = _readers(LANES)
+load_wide, spread_wide = _readers(WIDE_LANES)
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _vector_address(context, builder, signature, values), align=1)
+        address = _address(context, builder, signature, values)
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector), emit
-
-
-@intrinsic
-def spread(typing: Any, array: Any, index: Any) -> Any:
-    """The element at the flat `index`, in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _in_every_lane(builder, builder.load(_address(context, builder, signature, values)))
-
-    return Vector(array.dtype)(array, types.intp), emit
 
 
 @intrinsic

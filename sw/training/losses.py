@@ -63,7 +63,8 @@ class FeatureDebiased(Supervised):
             wanted_logits, wanted = _with_features(self._teacher[0], inputs)
         summed = self._schedule.feature_loss == "sum"
         intermediate = sum(
-            F.mse_loss(ours, theirs) * (ours[0].numel() if summed else 1)
+            F.mse_loss(ours.movedim(1, 3), theirs.movedim(1, 3))
+            * (ours[0].numel() if summed else 1)
             for ours, theirs in zip(features[:-1], wanted[:-1], strict=True)
         )
         temperature = self.temperature()
