@@ -83,12 +83,17 @@ class Staircase:
         """
         tries = [(bits, even) for bits in SCALE_BITS for even in (None, 0, 1)[: 2 + either_tie]]
         for bits, even in tries:
-            line, miss = self._line(abs(slopes), low + (even or 0), bits, even is not None)
+            line, miss, _ = self._line(abs(slopes), low + (even or 0), bits, even is not None)
             if not miss:
                 return line, miss
-        return self._line(abs(slopes), low, SCALE_BITS[-1], False)
+        # A source's float errors scatter the ties of an average, but most still go to even.
+        up, to_even = (self._line(abs(slopes), low, SCALE_BITS[-1], even) for even in (False, True))
+        return (to_even if 2 * to_even[2] < up[2] and to_even[1] <= 2 * up[1] else up)[:2]
 
-    def _line(self, slopes: np.ndarray, low: int, bits: int, even: bool) -> tuple[Scaling, float]:
+    def _line(
+        self, slopes: np.ndarray, low: int, bits: int, even: bool
+    ) -> tuple[Scaling, float, int]:
+        """With its greatest miss, and the number of edges that it misses."""
         shift = min(max(bits - math.frexp(slopes.max() * (1 + 2.0**-bits))[1], even), 32)
         scales = np.rint(np.ldexp(slopes, shift)).astype(np.int64).clip(max=(1 << 20) - 1)
         spare = spare_bits(scales, shift - even)
@@ -99,8 +104,13 @@ class Staircase:
         least = np.where(self.edges <= self.ends[:, 1:], needed, -_FAR).max(1)
         most = np.where(self.edges > self.ends[:, :1], needed + scales[:, None] - 1, _FAR).min(1)
         least, most = np.where(least == -_FAR, most, least), np.where(most == _FAR, least, most)
+        offsets = (least + most + 1) // 2
+        if even:
+            offsets = np.where(least > most, np.median(needed, 1).astype(np.int64), offsets)
         line = (EvenRescale if even else Rescale)(
-            scales=scales * self.signs, offsets=(least + most + 1) // 2, shift=shift, low=low,
-            high=low + self.top,
-        )  # fmt: skip
-        return line, max(0, int((least - most).max())) / (2 << shift)
+            scales=scales * self.signs, offsets=offsets, shift=shift, low=low, high=low + self.top
+        )
+        inside = (self.edges > self.ends[:, :1]) & (self.edges <= self.ends[:, 1:])
+        wrong = (needed > offsets[:, None]) | (needed + scales[:, None] <= offsets[:, None])
+        miss = max(0, int((least - offsets).max()), int((offsets - most).max()))
+        return line, miss / (1 << shift), int((wrong & inside).sum())

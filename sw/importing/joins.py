@@ -27,6 +27,7 @@ def add(scope: Scope, node: NodeProto, *xs: Value) -> Value:
     scope.builder.note_factors(gains)
     peaks = np.array([[max(-x.type.low, x.type.high, 1)] for x in (a, b)])
     least = np.where(gains != 0, abs(gains), abs(gains).max() or 1).min(0)
+    least /= _odd_divisors(abs(gains).max(0), least)
     finest = np.frexp((abs(gains) * peaks).sum(0).clip(least) / least)[1].max() - EXACT_BITS
     finest = max(finest, np.frexp(abs(gains) / least)[1].max() - SCALE_BITS[-1])
     exponent = max(finest, 0)
@@ -38,6 +39,13 @@ def add(scope: Scope, node: NodeProto, *xs: Value) -> Value:
         node.name or node.output[0], ops.Add(), terms, unit, a.offset + b.offset
     )
     return replace(total, places=a.places)
+
+
+def _odd_divisors(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
+    """Gains of 3 and 4 have no common unit that is the smaller one over a power of two."""
+    odd = np.arange(1, 256, 2)
+    whole = np.frexp(np.outer(larger, odd) / smaller[:, None])[0] * (1 << 16) % 1 == 0
+    return odd[whole.argmax(1)]
 
 
 def _scaled(scope: Scope, x: Value, factors: np.ndarray) -> Value:

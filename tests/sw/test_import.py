@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
@@ -37,6 +37,7 @@ def both(model, frames, reference=runtime, **options):
 
 @settings(max_examples=60)
 @given(st.integers(0, 1 << 32))
+@example(36952)  # It adds values whose scales are as 3 to 4.
 def test_random_graphs_with_powers_of_two_are_exact(seed):
     drawn = RandomQdq(seed, powers_of_two=True)
     assert np.array_equal(*both(drawn.model, drawn.frames))
