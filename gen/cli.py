@@ -15,7 +15,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "flash": board.flash, "doctor": board.doctor,
     "run": use.run, "eval": use.evaluate, "selftest": use.selftest,
     "core": parts.core, "pe": parts.pe,
-    "train": models.train, "import": models.import_file, "list": models.list_bundled,
+    "train": models.train, "experiment": models.experiment,
+    "import": models.import_file, "list": models.list_bundled,
 }  # fmt: skip
 
 app = typer.Typer(

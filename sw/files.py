@@ -24,6 +24,11 @@ class Schema(pydantic.BaseModel):
     )
 
 
+def later(default: object, **limits: Any) -> Any:
+    """A key that is not written at its default, so that files from before it stay the same."""
+    return pydantic.Field(default=default, exclude_if=lambda value: value == default, **limits)
+
+
 SchemaT = TypeVar("SchemaT", bound=pydantic.BaseModel)
 
 

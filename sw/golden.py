@@ -55,6 +55,10 @@ def apply(op: ops.Operator, x: Tensor, *others: Tensor) -> Tensor:
             return x.clamp_(op.low, op.high)
         case ops.MaxPool():
             return F.max_pool2d(padded(x, op.padding, int(x.min())), op.window, op.stride)
+        case ops.Upsample(factors=(down, across)):
+            return x.repeat_interleave(down, 2).repeat_interleave(across, 3)
+        case ops.ArgMax():
+            return x.argmax(1, keepdim=True)
         case ops.GlobalPool():
             return (torch.sum if op.mode == "sum" else torch.amax)(x, (2, 3), keepdim=True)
 

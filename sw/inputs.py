@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from sw.data import Sample, load_pixels, open_dataset
+from sw.data import open_dataset
+from sw.data.samples import Sample, load_pixels
 from sw.errors import InputError
 from sw.model import Model
 
@@ -34,7 +35,7 @@ def read_reals(path: Path, shape: tuple[int, int, int]) -> np.ndarray:
 
 
 def encode_samples(model: Model, samples: list[Sample]) -> np.ndarray:
-    return model.encode(load_pixels(samples, model.picture_shape))
+    return model.encode(load_pixels(samples, model.picture_shape, model.reading))
 
 
 def spread(samples: list[T], limit: int | None) -> list[T]:

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, RootModel
 from sw.errors import InputError
 from sw.files import Schema, lower_keywords, read_yaml, replacing, validate, write_yaml
 from sw.graph import Graph, Node
-from sw.operators import Adder, Code, Operator, TensorType, Weighted
+from sw.operators import Adder, ArgMax, Code, Operator, TensorType, Weighted
 from sw.preprocess import Preprocess
 from sw.tail import Tail
 
@@ -46,7 +46,7 @@ class Model:
     frame: tuple[int, int, int] | None = None
 
     def __post_init__(self) -> None:
-        channels, scores, tensor = self.frame_shape[0], self.graph.output.channels, self.graph.input
+        channels, scores, tensor = self.frame_shape[0], self.class_count, self.graph.input
         if self.frame and tensor.shape != (math.prod(self.frame), 1, 1):
             raise InputError(f"a frame of {self.frame} does not fill an input of {tensor.shape}")
         if (edges := self.input_edges) is not None:
@@ -63,6 +63,15 @@ class Model:
             raise InputError(f"preprocess needs a mean and a std for each of {channels} channels")
 
     @property
+    def gives_mask(self) -> bool:
+        """Whether its output is each pixel's label, in the place of scores."""
+        return bool(self.graph.nodes) and isinstance(self.graph.nodes[-1].op, ArgMax)
+
+    @property
+    def class_count(self) -> int:
+        return self.graph.output.high + 1 if self.gives_mask else self.graph.output.channels
+
+    @property
     def frame_shape(self) -> tuple[int, int, int]:
         """The CHW shape of the real values that `quantize` takes."""
         return self.frame or self.graph.input.shape
@@ -70,7 +79,7 @@ class Model:
     @property
     def picture_shape(self) -> tuple[int, int, int]:
         """The CHW shape of the pixels that `encode` takes."""
-        return len(self._preprocess().mean), *self.frame_shape[1:]
+        return len(self.reading.mean), *self.frame_shape[1:]
 
     def quantize(self, real: np.ndarray) -> np.ndarray:
         """The input quantizer: to the nearest value, then clamped.
@@ -93,9 +102,10 @@ class Model:
 
     def encode(self, pixels: np.ndarray) -> np.ndarray:
         """Turns 8-bit NCHW pixels into the graph's input."""
-        return self.quantize(self._preprocess().normalize(pixels))
+        return self.quantize(self.reading.normalize(pixels))
 
-    def _preprocess(self) -> Preprocess:
+    @property
+    def reading(self) -> Preprocess:
         if self.preprocess is None:
             raise InputError("this model has no preprocessing for pictures; give it .npy files")
         return self.preprocess
@@ -105,7 +115,9 @@ class Model:
         return self.tail.of(outputs) if self.tail else np.ldexp(outputs, self.output_exponent)
 
     def labels(self, outputs: np.ndarray) -> np.ndarray:
-        """Each frame's best class; ties go to the lowest."""
+        """Each frame's best class, or its mask; ties go to the lowest."""
+        if self.gives_mask:
+            return outputs[:, 0]
         if self.graph.output.pixels > 1:
             raise InputError(f"the model gives a {self.graph.output.shape} map, not class scores")
         return outputs[:, :, 0, 0].argmax(1)

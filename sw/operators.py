@@ -69,6 +69,7 @@ def _integers(dimensions: int, bits: int) -> AfterValidator:
 
 
 Extent = Annotated[int, Field(ge=1, le=MAX_KERNEL)]
+Factor = Annotated[int, Field(ge=1, le=1024)]
 Margin = Annotated[int, Field(ge=0, lt=MAX_REACH)]
 Padding = tuple[Margin, Margin, Margin, Margin]  # Top, left, bottom, right.
 Code = Annotated[int, Field(ge=-(1 << 23), le=1 << 23)]
@@ -344,6 +345,27 @@ class Flatten(_Operator):
         return replace(x, height=1, width=x.pixels)
 
 
+class Upsample(_Operator):
+    """Each pixel repeated so many times down, and so many across."""
+
+    op: Literal["upsample"] = "upsample"
+    factors: tuple[Factor, Factor]
+
+    def output(self, x: TensorType) -> TensorType:
+        return replace(x, height=x.height * self.factors[0], width=x.width * self.factors[1])
+
+
+class ArgMax(_Operator):
+    """One channel, with the number of each pixel's largest. Ties go to the lowest."""
+
+    op: Literal["arg_max"] = "arg_max"
+
+    def output(self, x: TensorType) -> TensorType:
+        if x.channels < 2:
+            raise InputError("its input needs at least 2 channels")
+        return TensorType(1, x.height, x.width, 0, x.channels - 1)
+
+
 class GlobalPool(_Operator):
     """Each channel's sum or maximum. An average is a sum, then a requantization."""
 
@@ -388,4 +410,5 @@ Weighted = Adder | Xnor | Multiply | Depthwise
 Stepwise = SignPlus | Threshold
 Scaling = Rescale | EvenRescale | LeakyRescale
 Join = Add | Concat
-Operator = Weighted | Stepwise | Scaling | Join | MaxPool | SumPool | Flatten | GlobalPool
+Pool = MaxPool | SumPool | GlobalPool
+Operator = Weighted | Stepwise | Scaling | Join | Pool | Flatten | Upsample | ArgMax

@@ -1,16 +1,12 @@
-"""From picture files to the network's real-valued input: one path for training and use."""
+"""From 8-bit pixels to the network's real-valued input: one path for training and use."""
 
-from io import BytesIO
 from typing import Annotated
 
 import numpy as np
-from PIL import Image, ImageOps
 from pydantic import Field
 
-from sw.errors import InputError
 from sw.files import Schema
-
-_MODES = {1: "L", 3: "RGB"}
+from sw.pictures import Reading
 
 
 class Contrast(Schema):
@@ -44,7 +40,7 @@ class Contrast(Schema):
 Steps = Annotated[list[float], Field(min_length=1, max_length=64)]
 
 
-class Preprocess(Schema):
+class Preprocess(Reading):
     """After a bilinear resize of the whole picture: `contrast`, `(pixel - mean) / std`, `steps`.
 
     With `steps`, each channel becomes one for each step: +1 where the value reaches it, else -1.
@@ -69,29 +65,3 @@ class Preprocess(Schema):
             return real
         reached = real[:, :, None] >= np.array(self.steps, np.float32)[:, None, None]
         return (reached * np.float32(2) - 1).reshape(len(real), -1, *real.shape[2:])
-
-
-def decode(encoded: bytes, shape: tuple[int, int, int], source: object) -> np.ndarray:
-    """Returns a picture's 8-bit pixels in the CHW `shape`."""
-    return resized(open_picture(encoded, shape[0], source), *shape[1:])
-
-
-def resized(picture: Image.Image, height: int, width: int) -> np.ndarray:
-    pixels = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
-    return pixels.reshape(height, width, -1).transpose(2, 0, 1)
-
-
-def open_picture(encoded: bytes, channels: int, source: object) -> Image.Image:
-    """Upright, and in grey or in colour."""
-    if channels not in _MODES:
-        raise InputError(f"{source}: a picture cannot fill {channels} channels; give a .npy file")
-    try:
-        picture = ImageOps.exif_transpose(Image.open(BytesIO(encoded)))
-        # Pillow would clip deeper pixels to 255 without a word.
-        if picture.mode.startswith(("I", "F")):
-            raise InputError(f"{source} has more than 8 bits a pixel; save it with 8")
-        return picture.convert(_MODES[channels])
-    except Image.UnidentifiedImageError:
-        raise InputError(f"{source} is not a picture in a known format") from None
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{source} cannot be read as a picture: {error}") from None

@@ -2,31 +2,36 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Literal, Self, cast
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 from sw.errors import InputError
-from sw.files import Schema, lower_keywords, parse_yaml, read_yaml, validate
+from sw.files import Schema, later, lower_keywords, parse_yaml, read_yaml, validate
+from sw.pictures import MOST_BANDS, Reading
 from sw.preprocess import Contrast, Steps
 
-_KEYWORDS = {"kind", "head", "classifier", "scheme", "augment", "feature_loss"}
+_KEYWORDS = {"kind", "head", "classifier", "scheme", "augment", "feature_loss", "form", "optimizer"}
 
 Extent = Annotated[int, Field(ge=1, le=16)]
 Side = Annotated[int, Field(ge=1, le=1024)]
-Augment = Literal["mirror", "rotate", "shift", "warp", "erase"]
+Augment = Literal["mirror", "rotate", "shift", "warp", "zoom", "light", "erase"]
 
 
-def _later(default: object, **limits: Any) -> Any:
-    """A key that is not written at its default, so that checkpoints from before it resume."""
-    return Field(default=default, exclude_if=lambda value: value == default, **limits)
+class AnyPicture(Reading):
+    size: tuple[Side, Side]
+    channels: int = Field(3, ge=1, le=MOST_BANDS)
+
+    @model_validator(mode="after")
+    def _one_channel_for_each_band(self) -> Self:
+        if self.channels not in ((len(self.bands),) if self.bands else (1, 3)):
+            raise ValueError(f"channels must be 1, 3 or the number of bands, not {self.channels}")
+        return self
 
 
-class Picture(Schema):
+class Picture(AnyPicture):
     """The network sees `(pixel - zero) / 32`, so that 8-bit pixels are its exact integers."""
 
-    size: tuple[Side, Side]
-    channels: Literal[1, 3] = 3
     zero: int = Field(128, ge=0, le=255)
 
 
@@ -58,20 +63,24 @@ Layer = FilterLayer | PoolLayer | ResidualLayer
 
 
 class Network(Schema):
-    """`layers`, then the global pool `head` unless it is `flatten`, then the classifier."""
+    """`layers`, then the global pool `head` unless it is `flatten`, then the classifier.
+
+    The `form` `cnn` makes every layer a convolution, and `addernet` the first and the classifier.
+    """
 
     layers: list[Annotated[Layer, Field(discriminator="kind")]] = Field(
         min_length=1, max_length=128
     )
     head: Literal["average", "max", "flatten"] = "average"
-    classifier: Literal["adder", "conv"] = _later("adder")
+    classifier: Literal["adder", "conv"] = later("adder")
+    form: Literal["listed", "cnn", "addernet"] = later("listed")
 
 
 class Quantization(Schema):
-    bits: int = Field(default=4, ge=2, le=10)
+    bits: int = Field(default=4, ge=1, le=10)
     scheme: Literal["unsigned", "paper"] = "unsigned"
     weight_debias: bool = True
-    conv_bits: int = _later(8, ge=2, le=10)
+    conv_bits: int = later(8, ge=1, le=10)
 
 
 class Schedule(Schema):
@@ -98,11 +107,10 @@ class AdderRecipe(Schema):
     seed: int = Field(0, ge=0, lt=1 << 31)
 
 
-class BinaryPicture(Schema):
+class BinaryPicture(AnyPicture):
     """With `steps` the network sees only +1 and -1; without, pixels of `bits` bits."""
 
-    size: tuple[Side, Side]
-    channels: Literal[1, 3] = 1
+    channels: int = Field(1, ge=1, le=MOST_BANDS)
     contrast: Contrast | None = None
     steps: Steps | None = None
     bits: int = Field(4, ge=2, le=8)
@@ -127,11 +135,17 @@ class Block(HalfBlock):
     bits: int = Field(1, ge=1, le=4)
 
 
+class LastBlock(HalfBlock):
+    """A `complete` one goes on with HardTanh, PReLU and norm in floats, as no hardware does."""
+
+    complete: bool = later(False)
+
+
 class BinaryNetwork(Schema):
     """`half` has a filter for each class, and the sum of a class's positions is its score."""
 
     blocks: list[Block] = Field(min_length=1, max_length=128)
-    half: HalfBlock
+    half: LastBlock
     hardtanh: int | None = Field(31, ge=1, le=1 << 15)
     prelu: bool = True
 
@@ -163,6 +177,15 @@ class Bottleneck(Schema):
     k2: Extent | None = None
 
 
+class Pyramid(Schema):
+    """PSPNet's head: averages over `bins` cells along the map's shorter side, each through a
+    pointwise layer, join the map; a convolution of `filters` and a classifier label each pixel."""
+
+    bins: list[Side] = Field([1, 2, 3, 6], min_length=1, max_length=8)
+    filters: int = Field(ge=1, le=4096)
+    kernel: Extent = 3
+
+
 class PlaneNetwork(Schema):
     """`stem` and `head` are the filters of a strided 3x3 convolution and of a pointwise one."""
 
@@ -173,6 +196,7 @@ class PlaneNetwork(Schema):
     k1: Extent = 3
     k2: Extent = 3
     slope: float = Field(0.1, ge=0, le=0.5)
+    pyramid: Pyramid | None = later(None)
 
 
 class PlaneQuantization(Schema):
@@ -186,6 +210,7 @@ class PlaneSchedule(Schedule):
 
     weight_decay: float = Field(0.05, ge=0)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    optimizer: Literal["turning", "adam"] = later("turning")
 
 
 class PlaneRecipe(Schema):
@@ -204,6 +229,10 @@ _KINDS: dict[str, type[Recipe]] = {
 }  # fmt: skip
 
 
+def segments(recipe: Recipe) -> bool:
+    return isinstance(recipe, PlaneRecipe) and recipe.network.pyramid is not None
+
+
 def load_recipe(path: Path, settings: Sequence[str] = (), epochs: int | None = None) -> Recipe:
     """Reads a recipe, applies `KEY=VALUE` settings, and bounds each phase to `epochs`."""
     document = read_yaml(path)
@@ -211,9 +240,7 @@ def load_recipe(path: Path, settings: Sequence[str] = (), epochs: int | None = N
         raise InputError(f"{path} is a model, not a recipe")
     for setting in settings:
         _apply(document, setting)
-    document, network = lower_keywords(document, _KEYWORDS), document.get("network")
-    kinds = (kind for key, kind in _KINDS.items() if isinstance(network, dict) and key in network)
-    recipe = cast(Recipe, validate(next(kinds, AdderRecipe), document, path))
+    recipe = recipe_from(document, path)
     if epochs is None:
         return recipe
     phases = {name: part for name, part in recipe if isinstance(part, Schedule)}
@@ -223,6 +250,12 @@ def load_recipe(path: Path, settings: Sequence[str] = (), epochs: int | None = N
             for name, phase in phases.items()
         }
     )
+
+
+def recipe_from(document: dict, source: object) -> Recipe:
+    document, network = lower_keywords(document, _KEYWORDS), document.get("network")
+    kinds = (kind for key, kind in _KINDS.items() if isinstance(network, dict) and key in network)
+    return cast(Recipe, validate(next(kinds, AdderRecipe), document, source))
 
 
 def _apply(document: dict, setting: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from sw.errors import InputError
 from sw.inputs import read_tensor
 from sw.model import Model
-from sw.preprocess import open_picture, resized
+from sw.pictures import fitted, open_picture
 
 MOST_TILES = 1_000_000
 
@@ -100,10 +100,10 @@ def read_views(model: Model, files: Iterable[Path], cut: Cut) -> Iterator[View]:
 
 def _picture_views(model: Model, file: Path, cut: Cut) -> Iterator[View]:
     channels, height, width = model.picture_shape
-    picture = open_picture(file.read_bytes(), channels, file)
-    for box in cut.boxes(*picture.size, width / height, file):
-        part = picture.crop((box.left, box.top, box.left + box.width, box.top + box.height))
-        frame = model.encode(resized(part, height, width)[None])[0]
+    picture = open_picture(file.read_bytes(), channels, file, model.reading)
+    for box in cut.boxes(picture.shape[1], len(picture), width / height, file):
+        part = picture[box.top : box.top + box.height, box.left : box.left + box.width]
+        frame = model.encode(fitted(part, height, width, model.reading)[None])[0]
         yield View(file, None if cut == Cut() else box, frame)
 
 

@@ -1,4 +1,4 @@
-"""Getting a model: `train`, `import` and `list`."""
+"""Getting a model: `train`, `experiment`, `import` and `list`."""
 
 import json
 import os
@@ -13,16 +13,23 @@ from gen import options as o
 from sw import zoo
 from sw.errors import InputError
 
+Epochs = Annotated[
+    int | None, typer.Option(min=0, help="At most this many in each phase; 0 only calibrates.")
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe.")
+]
+
 
 def train(
     recipe: Annotated[str, typer.Option(help="A recipe file, or a bundled recipe's name.")],
     data: o.Data,
     out: Annotated[Path, typer.Option(help="Gets model.yaml and the checkpoints.")],
-    epochs: Annotated[
-        int | None, typer.Option(min=0, help="At most this many in each phase; 0 only calibrates.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe.")
+    epochs: Epochs = None,
+    settings: Settings = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", help="Begin with the weights of a run, or of a bundled model."),
     ] = None,
     as_json: o.Json = False,
 ) -> None:
@@ -30,11 +37,44 @@ def train(
     from sw.recipe import load_recipe
 
     loaded = load_recipe(zoo.find_recipe(recipe), settings or [], epochs)
+    origin = zoo.find_model(start) if start else None
     from sw.training.run import train
 
-    facts, path = train(loaded, data, out).provenance, out / "model.yaml"
-    text = f"{path}: {facts['validation_accuracy']:.2%} on the validation pictures"
+    if (model := train(loaded, data, out, origin)) is None:
+        return
+    facts, path = model.provenance, out / "model.yaml"
+    figure = (
+        "{validation_mean_iou:.2%} mean IoU" if model.gives_mask else "{validation_accuracy:.2%}"
+    )
+    text = f"{path}: {figure.format(**facts)} on the validation pictures"
     print(json.dumps({"model": str(path), **facts}) if as_json else text)
+
+
+def experiment(
+    name: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A file, or a bundled name.")],
+    data: o.Data,
+    out: Annotated[Path, typer.Option(help="Gets a folder for each run, and the results.")],
+    recipe: Annotated[
+        str | None, typer.Option(help="One of the experiment's recipes, or any other.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="AXIS=A,B", help="Run just these of an axis.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Repeat each run so often.")] = 1,
+    epochs: Epochs = None,
+    settings: Settings = None,
+    as_json: o.Json = False,
+) -> None:
+    """Train each variant of an ablation, and score it on the test split. It resumes too."""
+    from sw.experiments import load_experiment
+
+    design = load_experiment(zoo.find_experiment(name))
+    trials = design.trials(recipe, only or [], seeds, settings or [], epochs)
+    from sw.training.trials import as_table, run_trials
+
+    rows = run_trials(trials, data, out)
+    if rows is not None:
+        print(json.dumps(rows) if as_json else as_table(rows))
 
 
 def _numbers(option: str, text: str) -> list[float]:
@@ -97,10 +137,11 @@ def import_file(
 
 
 def list_bundled(as_json: o.Json = False) -> None:
-    """Show the bundled models with their accuracy and boards, the recipes and the boards."""
+    """Show the bundled models with their accuracy and boards, recipes, experiments and boards."""
     listing = {
         "models": [f"{name}.yaml" for name in zoo.models()],
         "recipes": [f"{name}.yaml" for name in zoo.recipes()],
+        "experiments": list(zoo.experiments()),
         "boards": list(BOARD_FILES),
     }
     if as_json:

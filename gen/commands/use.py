@@ -67,7 +67,8 @@ def evaluate(
     from tqdm import trange
 
     from gen.targets import open_target
-    from sw.data import load_labels, open_dataset
+    from sw.data import open_dataset
+    from sw.data.samples import load_labels
     from sw.inputs import encode_samples, held_out_samples, spread
     from sw.metrics import classification_metrics
 

@@ -9,7 +9,9 @@ import numpy as np
 import onnx
 
 from sw import golden
-from sw.data import Sample, load_labels, load_pixels, open_dataset, pictures_in
+from sw.data import open_dataset
+from sw.data.folders import pictures_in
+from sw.data.samples import Sample, load_labels, load_pixels
 from sw.errors import InputError
 from sw.importing.calibration import calibrated
 from sw.importing.comparison import compare, in_source_order, source_scores

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sw.data import read_class_names
+from sw.data.folders import read_class_names
 from sw.errors import InputError
 from sw.preprocess import Preprocess
 

@@ -48,6 +48,13 @@ def build_binary_network(recipe: BinaryRecipe, classes: int) -> nn.Sequential:
         layers[f"conv{number}"] = conv
         if not isinstance(block, Block):
             spread = math.sqrt(conv.weight[0].numel()) * source.grid.high
+            if network.half.complete:
+                spread, limit = 1.0, network.hardtanh
+                layers["float_norm"] = nn.Sequential(
+                    nn.Hardtanh(-limit, limit) if limit else nn.Identity(),
+                    nn.PReLU(filters) if network.prelu else nn.Identity(),
+                    nn.BatchNorm2d(filters),
+                )
             layers["scores"] = ScoreSum(1 / (spread * tensor.pixels))
         elif block.bits == 1:
             layers[f"norm{number}"] = norm = SignNorm(filters, network.hardtanh, network.prelu)

@@ -15,6 +15,7 @@ from sw.graph import INPUT, Graph
 from sw.model import Model
 from sw.nn.binary import BinaryConv2d, Positions, ScoreSum, SignNorm
 from sw.nn.branches import Residual
+from sw.nn.dense import ArgMax, Enlarge
 from sw.nn.integer import IntegerConv2d
 from sw.nn.layers import Adder2d, Average, GlobalAverage, Requantizing
 from sw.nn.quantize import Quantizer
@@ -169,6 +170,15 @@ class _Exporter:
                 return self._then(name, layer.fused(source), x, exponent=0)
             case Positions():
                 return self._then(name, ops.Flatten(), x)
+            case nn.Upsample(mode="nearest", size=None, scale_factor=scale):
+                down, across = scale if isinstance(scale, tuple) else (scale, scale)
+                if down % 1 == across % 1 == 0:
+                    return self._then(name, ops.Upsample(factors=(int(down), int(across))), x)
+            case Enlarge():
+                return self._enlarged(name, layer, x)
+            case ArgMax():
+                _exponent(repr(name), x)
+                return self._then(name, ops.ArgMax(), x, exponent=0, count=1)
             case ScoreSum():
                 exponent = _exponent(repr(name), x) + layer.exponent
                 summed = self._then(name, ops.GlobalPool(mode="sum"), x) if source.pixels > 1 else x
@@ -200,6 +210,15 @@ class _Exporter:
             case nn.AdaptiveAvgPool2d(output_size=1 | (1, 1)):
                 return self._average(name, ops.GlobalPool(mode="sum"), source.pixels, x)
         return None
+
+    def _enlarged(self, name: str, layer: Enlarge, x: _Tensor) -> _Tensor:
+        """Down first, so that the rows that its sums must store are still short."""
+        kernel, factor = layer.kernel, layer.factor
+        for way, order in (("down", 1), ("across", -1)) if factor > 1 else ():
+            x = self._then(f"{name}_{way}", ops.Upsample(factors=(factor, 1)[::order]), x)
+            sums = _pool(ops.SumPool, (kernel, 1)[::order], 1, (kernel // 2, 0)[::order])
+            x = self._average(f"{name}_{way}_sum", sums, kernel, x)
+        return x
 
     def _average(self, name: str, sums: ops.Operator, count: int, x: _Tensor) -> _Tensor:
         twos = (count & -count).bit_length() - 1

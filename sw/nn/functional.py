@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sw.nn import kernels
-from sw.nn.vectors import match_torch_threads
+from sw.nn import kernels, vectors
 from sw.operators import Padding
 
 WEIGHT_GRADIENT_RMS = 0.2
@@ -52,7 +51,42 @@ def nhwc(x: Tensor, padding: int = 0, spare_rows: int = 0) -> Tensor:
 
 
 def _whole_blocks(x: Tensor) -> Tensor:
-    return F.pad(x, (0, -x.shape[-1] % kernels.BLOCK)).contiguous()
+    spare = -x.shape[-1] % kernels.BLOCK
+    return (F.pad(x, (0, spare)) if spare else x).contiguous()
+
+
+def normalize_gradient(gradient: Tensor) -> None:
+    gradient *= WEIGHT_GRADIENT_RMS / gradient.square().mean().sqrt().clamp_min(1e-12)
+
+
+def _distances(x: Tensor, weight: Tensor, stride: int, padding: int) -> Tensor:
+    """In NHWC."""
+    maps = nhwc(x, padding)
+    if not vectors.can_reach(x):
+        from sw.nn import triton_kernels
+
+        return triton_kernels.distances(maps, weight, stride)
+    taps = _whole_blocks(weight.permute(2, 3, 1, 0))
+    height, width = ((side - len(taps)) // stride + 1 for side in maps.shape[1:3])
+    out = maps.new_empty(len(x), height, width, taps.shape[3])
+    vectors.match_torch_threads()
+    kernels.distances(maps.numpy(), taps.flatten(1, 2).numpy(), stride, out.numpy())
+    return out[..., : len(weight)].contiguous()
+
+
+def _input_gradients(x: Tensor, weight: Tensor, grad: Tensor, stride: int, padding: int) -> Tensor:
+    """In NHWC, with the padding."""
+    if not vectors.can_reach(x):
+        from sw.nn import triton_kernels
+
+        return triton_kernels.input_gradients(nhwc(x, padding), weight, nhwc(grad), stride)
+    spare_rows = -(-kernels.BLOCK // (x.shape[1] * x.shape[3]))
+    maps, taps = nhwc(x, padding, spare_rows), _whole_blocks(nhwc(weight).flatten(2))
+    blocks = taps.view(*taps.shape[:2], -1, kernels.BLOCK).permute(1, 2, 0, 3).contiguous()
+    out = torch.zeros_like(maps)
+    vectors.match_torch_threads()
+    kernels.input_gradients(maps.numpy(), blocks.numpy(), nhwc(grad).numpy(), stride, out.numpy())
+    return out
 
 
 class _Adder(torch.autograd.Function):
@@ -62,26 +96,14 @@ class _Adder(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(x, latent)
         ctx.stride, ctx.padding = stride, padding
-        maps, taps = nhwc(x, padding), _whole_blocks(weight.permute(2, 3, 1, 0))
-        height, width = ((side - len(taps)) // stride + 1 for side in maps.shape[1:3])
-        out = maps.new_empty(len(x), height, width, taps.shape[3])
-        match_torch_threads()
-        kernels.distances(maps.numpy(), taps.flatten(1, 2).numpy(), stride, out.numpy())
-        return out[..., : len(weight)].contiguous().permute(0, 3, 1, 2)
+        return _distances(x, weight, stride, padding).permute(0, 3, 1, 2)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (grad,), (x, weight), stride, padding = grads, ctx.saved_tensors, ctx.stride, ctx.padding
         grad_x = grad_weight = None
         if ctx.needs_input_grad[0]:
-            spare_rows = -(-kernels.BLOCK // (x.shape[1] * x.shape[3]))
-            maps, taps = nhwc(x, padding, spare_rows), _whole_blocks(nhwc(weight).flatten(2))
-            blocks = taps.view(*taps.shape[:2], -1, kernels.BLOCK).permute(1, 2, 0, 3).contiguous()
-            out = torch.zeros_like(maps)
-            match_torch_threads()
-            arrays = maps.numpy(), blocks.numpy(), nhwc(grad).numpy()
-            kernels.input_gradients(*arrays, stride, out.numpy())
-            height, width = x.shape[2:]
+            out, (height, width) = _input_gradients(x, weight, grad, stride, padding), x.shape[2:]
             grad_x = out[:, padding : padding + height, padding : padding + width]
             grad_x = grad_x.permute(0, 3, 1, 2)
         if ctx.needs_input_grad[1]:
@@ -91,6 +113,5 @@ class _Adder(torch.autograd.Function):
                 1, [False, True, True],
             )  # fmt: skip
             grad_weight -= weight * sums[:, None, None, None]
-            rms = grad_weight.square().mean().sqrt().clamp_min(1e-12)
-            grad_weight *= WEIGHT_GRADIENT_RMS / rms
+            normalize_gradient(grad_weight)
         return grad_x, grad_weight, None, None, None

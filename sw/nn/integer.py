@@ -10,14 +10,14 @@ from sw import golden
 from sw.nn.functional import padded, strided
 from sw.nn.plane_functions import depthwise2d
 from sw.nn.quantize import Quantizer
-from sw.operators import Depthwise, Multiply, Padding
+from sw.operators import Depthwise, Multiply, Padding, Xnor
 
 
 class IntegerConv2d(nn.Module):
     """A convolution without bias; a `depthwise` one has `filters / channels` for each channel.
 
     With `bits`, its input must lie on the grid of `source`, and in eval mode it gives exact
-    multiples of `step`. Without, it is a float layer.
+    multiples of `step`. Without, it is a float layer. One bit leaves the weights' signs.
     """
 
     def __init__(
@@ -47,14 +47,19 @@ class IntegerConv2d(nn.Module):
         if self.bits is None:
             raise ValueError("a float layer has no codes")
         weight, top = self.weight.detach().flatten(1), (1 << self.bits - 1) - 1
+        if self.bits == 1:
+            return torch.where(self.weight < 0, -1.0, 1.0), weight.abs().mean(1).clamp_min(1e-12)
         usual = max(self.bits - 1.5, 1.2) * weight.square().mean(1).sqrt()
         scales = torch.minimum(weight.abs().amax(1), usual).clamp_min(1e-12) / top
         codes = (weight / scales[:, None]).round_().clamp_(-top, top)
         return codes.view(self.weight.shape), scales
 
-    def operator(self) -> Multiply | Depthwise:
+    def operator(self) -> Multiply | Depthwise | Xnor:
+        weights = self.quantized()[0].long().numpy()
+        if self.bits == 1 and not self.depthwise and self.dilation == 1:
+            return Xnor(weights=weights, stride=self.stride, padding=self.padding)
         return (Depthwise if self.depthwise else Multiply)(
-            weights=self.quantized()[0].long().numpy(), weight_bits=self.bits or 0,
+            weights=weights, weight_bits=max(2, self.bits or 0),
             stride=self.stride, padding=self.padding, dilation=self.dilation,
         )  # fmt: skip
 

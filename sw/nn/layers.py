@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sw import golden
+from sw.nn import vectors
 from sw.nn.binary import BinaryConv2d
 from sw.nn.folding import Affine
 from sw.nn.functional import adder2d, exact_type
@@ -92,7 +93,7 @@ class Requantizing(nn.Module, ABC):
     @property
     def multiplied(self) -> bool:
         """Whether the hardware has multipliers anyway, so that a scale may be any integer."""
-        return isinstance(self.source, IntegerConv2d)
+        return isinstance(self.source, IntegerConv2d) and self.source.bits != 1
 
     @abstractmethod
     def real(self, x: Tensor) -> Tensor:
@@ -151,7 +152,7 @@ class ScaledNorm(_BatchNormed):
         self.norm = nn.BatchNorm2d(channels, eps=PLANE_EPSILON)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training:
+        if self.training and vectors.can_reach(x):
             return snapped_norm(x, self.norm, self.activation.grid)
         return super().forward(x)
 

@@ -45,6 +45,7 @@ class _Builder:
         self.x = TensorType(recipe.picture.channels, *recipe.picture.size, 0, 1)
         self.source, self._number = pixel_quantizer(recipe.picture), 0
         self._quantization = recipe.quantization if quantized else None
+        self._form = recipe.network.form
         self._conv_bits = recipe.quantization.conv_bits if quantized else None
 
     def _ending(self, entry: Quantizer | None = None) -> nn.Module:
@@ -67,11 +68,18 @@ class _Builder:
         self._slide(layer.kernel, layer.stride, padding)
         self.x = within_limits(replace(self.x, channels=layer.filters))
         if layer.kind == "adder":
+            self._check_adder_bits()
             return Adder2d(*shape, padding, source=self.source, quantization=self._quantization)
         return IntegerConv2d(*shape, (padding,) * 4, source=self.source, bits=self._conv_bits)
 
+    def _check_adder_bits(self) -> None:
+        if self._quantization and self._quantization.bits < 2:
+            raise InputError("an adder layer needs quantization.bits of 2 or more")
+
     def _normed(self, layer: r.FilterLayer, entry: Quantizer | None = None) -> Layers:
         self._number += 1
+        if self._form == "cnn" or (self._form, self._number) == ("addernet", 1):
+            layer = layer.model_copy(update={"kind": "conv"})
         number, filters = self._number, self._filters(layer)
         norm = Norm(filters, self._ending(entry))
         return OrderedDict({f"{layer.kind}{number}": filters, f"norm{number}": norm})
@@ -117,20 +125,22 @@ class _Builder:
 
     def head(self, network: r.Network, classes: int) -> Layers:
         layers, size = Layers(), (1, 1)
+        adding = network.classifier == "adder" and network.form == "listed"
         if network.head == "average":
             layers["head"] = GlobalAverage(self.source, self._ending())
         elif network.head == "max":
             layers["head"] = nn.AdaptiveMaxPool2d(1)
         else:
             size = self.x.height, self.x.width
-            if max(size) > MAX_KERNEL or (network.classifier == "adder" and size[0] != size[1]):
+            if max(size) > MAX_KERNEL or (adding and size[0] != size[1]):
                 raise InputError(
                     f"network.head: a classifier takes a map of up to {MAX_KERNEL} a side, and an"
                     f" adder a square one, not {size[0]}x{size[1]}"
                 )
         channels, quantization = self.x.channels, self._quantization
         scores = Quantizer(SCORE_GRID) if quantization else nn.Identity()
-        if network.classifier == "adder":
+        if adding:
+            self._check_adder_bits()
             adder = Adder2d(
                 channels, classes, size[0], source=self.source, quantization=quantization
             )

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sw.nn import plane_kernels as kernels
-from sw.nn.functional import nhwc
+from sw.nn import vectors
+from sw.nn.functional import nhwc, padded
 from sw.nn.quantize import Grid
 from sw.nn.vectors import LANES, match_torch_threads
 from sw.operators import Padding
@@ -23,6 +24,8 @@ def depthwise2d(x: Tensor, weight: Tensor, stride: int, padding: Padding, dilati
     filters, channels = len(weight), x.shape[1]
     if filters % channels or weight.shape[1:] != (1, weight.shape[2], weight.shape[2]):
         raise ValueError(f"the weights must suit {channels} channels, not be {tuple(weight.shape)}")
+    if not vectors.can_reach(x):
+        return F.conv2d(padded(x, padding), weight, None, stride, 0, dilation, channels)
     multiplier = filters // channels
     if spare := -channels % (LANES // math.gcd(LANES, multiplier)):
         x = F.pad(x, (0, 0, 0, 0, 0, spare))
@@ -38,13 +41,13 @@ class _Depthwise(torch.autograd.Function):
     ) -> Tensor:
         maps, taps = nhwc(x), weight.detach()[:, 0].permute(1, 2, 0).contiguous()
         (top, left, bottom, right), reach = padding, (len(taps) - 1) * dilation + 1
-        padded = top + x.shape[2] + bottom, left + x.shape[3] + right
-        if min(padded) < reach:
+        size = top + x.shape[2] + bottom, left + x.shape[3] + right
+        if min(size) < reach:
             raise ValueError(f"the kernel must fit the padded map, not reach {reach} pixels")
         side, copies = (0,) * len(taps), (0,) * (len(weight) // x.shape[1])
-        ctx.constants = side, copies, (stride, dilation, top, left, *padded)
+        ctx.constants = side, copies, (stride, dilation, top, left, *size)
         ctx.save_for_backward(maps, taps)
-        out = x.new_empty(len(x), *((n - reach) // stride + 1 for n in padded), len(weight))
+        out = x.new_empty(len(x), *((n - reach) // stride + 1 for n in size), len(weight))
         threads = match_torch_threads()
         kernels.depthwise(maps.numpy(), taps.numpy(), *ctx.constants, threads, out.numpy())
         return out.permute(0, 3, 1, 2)

@@ -1,4 +1,4 @@
-"""Builds a recipe's PlaneNet: plane bottlenecks, a pointwise head and a dense classifier."""
+"""Builds a recipe's PlaneNet: plane bottlenecks, a pointwise head, and a classifier or PSPNet."""
 
 from collections import OrderedDict
 from dataclasses import replace
@@ -7,16 +7,18 @@ from torch import nn
 
 from sw.errors import InputError
 from sw.graph import within_limits
-from sw.nn.branches import Residual
+from sw.nn.branches import Concatenation, Residual
+from sw.nn.dense import ArgMax, Enlarge
 from sw.nn.integer import IntegerConv2d, same_padding
-from sw.nn.layers import Bias, GlobalAverage, ScaledNorm
+from sw.nn.layers import Average, Bias, GlobalAverage, ScaledNorm
 from sw.nn.network import SCORE_GRID, Layers, check_weights, pixel_quantizer
 from sw.nn.quantize import Grid, Quantizer
-from sw.operators import SLOPE_UNIT, TensorType
-from sw.recipe import Bottleneck, PlaneRecipe
+from sw.operators import MAX_KERNEL, SLOPE_UNIT, TensorType
+from sw.recipe import Bottleneck, PlaneRecipe, Pyramid
 
 AVERAGE_BITS = 8
 CLASSIFIER_BITS = 8
+PIXEL_SCORE_GRID = Grid(exponent=-3, low=-128, high=127)
 
 
 class _Builder:
@@ -78,6 +80,47 @@ class _Builder:
             scores=Bias(dense, Quantizer(SCORE_GRID)), flatten=nn.Flatten(),
         )  # fmt: skip
 
+    def _pooled(self, bins: int, filters: int) -> nn.Sequential:
+        """One path of the pyramid, which ends at the size of its input."""
+        x, cell = self.x, min(self.x.shape[1:]) // bins
+        means = Quantizer(replace(self.source.grid, slope=1.0))
+        if bins == 1:
+            average: nn.Module = GlobalAverage(self.source, means)
+        elif not 1 <= cell <= MAX_KERNEL or min(x.shape[1:]) % bins or max(x.shape[1:]) % cell:
+            raise InputError(
+                f"{bins} bins do not cut a {x.height}x{x.width} map into squares of up to"
+                f" {MAX_KERNEL} a side"
+            )
+        else:
+            average = Average(self.source, means, cell, cell)
+        factors = x.shape[1:] if bins == 1 else (cell, cell)
+        self.x = replace(x, height=x.height // factors[0], width=x.width // factors[1])
+        self.source = means
+        layers: Layers = OrderedDict(average=average)
+        layers |= self.conv("point", filters)
+        return nn.Sequential(layers | OrderedDict(spread=nn.Upsample(scale_factor=factors)))
+
+    def segmenter(self, pyramid: Pyramid, classes: int) -> Layers:
+        x, entry, picture = self.x, self.source, self._recipe.picture
+        factor, share = picture.size[0] // x.height, max(1, x.channels // len(pyramid.bins))
+        if picture.size != (x.height * factor, x.width * factor) or picture.crop < 1:
+            raise InputError(
+                f"picture.size must be a multiple of the {x.height}x{x.width} map, and have no crop"
+            )
+        paths = {"map": nn.Sequential()}
+        for bins in sorted(set(pyramid.bins)):
+            self.x, self.source = x, entry
+            paths[f"bins{bins}"] = self._pooled(bins, share)
+        self.x = replace(x, channels=x.channels + share * (len(paths) - 1))
+        layers: Layers = OrderedDict(pyramid=Concatenation(paths))
+        layers |= self.conv("fuse", pyramid.filters, pyramid.kernel)
+        point = IntegerConv2d(pyramid.filters, classes, 1, source=self.source, bits=CLASSIFIER_BITS)
+        within_limits(TensorType(classes, *picture.size, 0, 1))
+        return layers | OrderedDict(
+            classifier=point, scores=Bias(point, Quantizer(PIXEL_SCORE_GRID)),
+            enlarge=Enlarge(factor), mask=ArgMax(),
+        )  # fmt: skip
+
 
 def build_plane_network(recipe: PlaneRecipe, classes: int) -> nn.Sequential:
     builder, network, place = _Builder(recipe), recipe.network, "stem"
@@ -91,6 +134,9 @@ def build_plane_network(recipe: PlaneRecipe, classes: int) -> nn.Sequential:
         if network.head:
             place = "head"
             layers |= builder.conv("head", int(network.head * max(1, network.width)))
+        if network.pyramid:
+            place = "pyramid"
+            return nn.Sequential(layers | builder.segmenter(network.pyramid, classes))
     except InputError as error:
         raise InputError(f"network.{place}: {error}") from None
     return nn.Sequential(layers | builder.classifier(classes))

@@ -123,7 +123,7 @@ class ReluQuantizer(Quantizer):
     peak: Tensor
 
     def __init__(self, quantization: Quantization):
-        self._unsigned = quantization.scheme == "unsigned"
+        self._unsigned = quantization.scheme == "unsigned" or quantization.bits == 1
         super().__init__(Grid(0, 0, 2 ** (quantization.bits - (not self._unsigned)) - 1))
         self.register_buffer("peak", torch.zeros(()))
 

@@ -45,6 +45,12 @@ def _max_pool(
     return nn.MaxPool2d(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
 
 
+def _interpolate(
+    size: Any = None, scale_factor: Any = None, mode: str = "nearest", **_: Any
+) -> Any:
+    return nn.Upsample(size, scale_factor, mode)
+
+
 # Each takes the arguments of its call that follow the tensor.
 _CALLS: dict[Any, Callable[..., nn.Module | None]] = {
     **dict.fromkeys((F.relu, torch.relu, "relu"), nn.ReLU),
@@ -52,6 +58,7 @@ _CALLS: dict[Any, Callable[..., nn.Module | None]] = {
     **dict.fromkeys((torch.reshape, "reshape", "view"), _view),
     **dict.fromkeys((torch.mean, "mean"), _mean),
     "contiguous": nn.Identity, F.dropout: lambda p=0.5, *_, **__: nn.Dropout(p),
+    F.interpolate: _interpolate,
     F.max_pool2d: _max_pool, F.avg_pool2d: nn.AvgPool2d,
     F.adaptive_avg_pool2d: nn.AdaptiveAvgPool2d, F.adaptive_max_pool2d: nn.AdaptiveMaxPool2d,
 }  # fmt: skip

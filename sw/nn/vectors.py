@@ -16,6 +16,11 @@ WIDE_LANES = 16 if binding.get_host_cpu_features().get("avx512f") else LANES
 _Operation = Callable[[Any, Any, Any], Any]
 
 
+def can_reach(x: torch.Tensor) -> bool:
+    """Whether Numba's kernels can work on it."""
+    return x.is_cpu
+
+
 def match_torch_threads() -> int:
     """Gives Numba as many threads as PyTorch has, and returns that number."""
     threads = torch.get_num_threads()

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sw.nn import vectors
 from sw.nn import xnor_kernels as kernels
 from sw.nn.vectors import LANES, match_torch_threads
 
@@ -42,6 +43,8 @@ def pooled_xnor2d(
     if size[0] < pool[0] or size[1] < pool[1] or pool[0] * pool[1] > 1 << kernels.PLACE_BITS:
         raise ValueError(f"the kernel and the pool must fit the map, not {tuple(x.shape[2:])}")
     levels.check_countable(weight[0].numel())
+    if not vectors.can_reach(x):
+        return F.max_pool2d(F.conv2d(x, weight, None, stride), pool, pool_stride)
     return _PooledXnor.apply(x, weight, levels, stride, size, (*pool, pool_stride))
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sw.pictures import centre
 from sw.preprocess import Preprocess
-from sw.training.augment import augmented
+from sw.training.augment import augmented, cropped
 
 VALUES_IN_ORDER = 1 << 17  # Small batches keep wide maps of exact sums near the cache.
 
@@ -17,9 +18,16 @@ Batch = tuple[Tensor, Tensor]
 
 @dataclass(frozen=True)
 class Pictures:
+    """`labels` may be masks. With a `crop`, the network sees a part of that size."""
+
     pixels: np.ndarray
     labels: np.ndarray
     preprocess: Preprocess
+    crop: tuple[int, int] | None = None
+
+    @property
+    def seen_size(self) -> tuple[int, int]:
+        return self.crop or self.pixels.shape[2:]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -27,7 +35,8 @@ class Pictures:
     def in_order(self) -> Iterator[Batch]:
         size = max(1, VALUES_IN_ORDER // self.pixels[0].size)
         for start in range(0, len(self), size):
-            yield self._batch(self.pixels[start : start + size], self.labels[start : start + size])
+            part = slice(start, start + size)
+            yield self._batch(centre(self.pixels[part], *self.seen_size), self.labels[part])
 
     def steps(self, size: int) -> int:
         return max(1, len(self) // size)
@@ -36,8 +45,9 @@ class Pictures:
         """Yields `steps(size)` batches that depend on `seed` alone, so a resumed run repeats."""
         rng = np.random.default_rng(seed)
         for chosen in np.array_split(rng.permutation(len(self)), self.steps(size)):
-            yield self._batch(augmented(self.pixels[chosen], augment, rng), self.labels[chosen])
+            pixels = cropped(self.pixels[chosen], self.seen_size, rng)
+            yield self._batch(*augmented(pixels, self.labels[chosen], augment, rng))
 
     def _batch(self, pixels: np.ndarray, labels: np.ndarray) -> Batch:
         inputs = torch.from_numpy(self.preprocess.normalize(pixels))
-        return inputs.contiguous(memory_format=torch.channels_last), torch.from_numpy(labels)
+        return inputs.contiguous(memory_format=torch.channels_last), torch.from_numpy(labels).long()

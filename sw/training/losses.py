@@ -1,4 +1,4 @@
-"""Losses: plain, for binary networks, and with Q-A2NN's feature de-biasing (Eq. 24 to 31)."""
+"""Losses: plain, for masks, for binary networks, and with Q-A2NN's feature de-biasing (Eq. 24 to 31)."""
 
 from contextlib import ExitStack
 
@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sw.data.samples import IGNORED
 from sw.nn.binary import Sign
 from sw.nn.layers import Bias, Norm
 from sw.recipe import BinarySchedule, StudentSchedule
@@ -26,6 +27,24 @@ class Supervised(nn.Module):
 
     def reach(self, progress: float) -> None:
         """Called before each step with the share of the phase that is done."""
+
+    def place(self, device: str) -> "Supervised":
+        return self.to(device)
+
+
+class Segmenting(Supervised):
+    """Cross-entropy plus Dice loss, which gives a rare class as much say as a common one."""
+
+    def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        logs, known = self.network(inputs).log_softmax(1), labels != IGNORED
+        classes = torch.arange(logs.shape[1], device=labels.device)
+        truth, said = (
+            (labels[:, None] == classes[:, None, None]).float(),
+            logs.exp() * known[:, None],
+        )
+        shared, sizes = (said * truth).sum((0, 2, 3)), said.sum((0, 2, 3)) + truth.sum((0, 2, 3))
+        entropy = -(logs * truth).sum() / known.sum().clamp_min(1)
+        return entropy + 1 - ((2 * shared + 1) / (sizes + 1)).mean()
 
 
 class Sharpening(Supervised):
@@ -51,6 +70,10 @@ class FeatureDebiased(Supervised):
         self._teacher = (teacher.eval(),)  # In a tuple, it is neither trained nor saved.
         low, high = TEMPERATURES
         self.heat = nn.Parameter(torch.tensor((FIRST_TEMPERATURE - low) / (high - low)).logit())
+
+    def place(self, device: str) -> Supervised:
+        self._teacher[0].to(device)
+        return super().place(device)
 
     def temperature(self) -> Tensor:
         """Bounded, and with a reversed gradient: descent moves it to where the loss is largest."""

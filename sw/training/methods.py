@@ -1,11 +1,13 @@
 """What each kind of recipe trains: its networks, its phases and their losses."""
 
+import torch
+
 from sw.nn.binary_network import binary_preprocess, build_binary_network
 from sw.nn.network import build_network, preprocess_for
 from sw.nn.plane_network import build_plane_network
 from sw.preprocess import Preprocess
-from sw.recipe import AdderRecipe, BinaryRecipe, Recipe
-from sw.training.losses import FeatureDebiased, Sharpening, Supervised
+from sw.recipe import AdderRecipe, BinaryRecipe, Recipe, segments
+from sw.training.losses import FeatureDebiased, Segmenting, Sharpening, Supervised
 
 # Each phase's name, with the parts of the recipe that do not bear on it.
 Phases = dict[str, set[str]]
@@ -42,10 +44,18 @@ class DirectMethod:
 
 
 def method_for(recipe: Recipe, classes: int) -> AdderMethod | DirectMethod:
+    """With the weights that the recipe's seed gives."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(recipe.seed)
+        return _method_for(recipe, classes)
+
+
+def _method_for(recipe: Recipe, classes: int) -> AdderMethod | DirectMethod:
     if isinstance(recipe, AdderRecipe):
         return AdderMethod(recipe, classes)
     if isinstance(recipe, BinaryRecipe):
         loss = Sharpening(build_binary_network(recipe, classes), recipe.training)
         return DirectMethod(binary_preprocess(recipe.picture), loss)
     network, smoothing = build_plane_network(recipe, classes), recipe.training.label_smoothing
-    return DirectMethod(preprocess_for(recipe.picture), Supervised(network, smoothing))
+    kind = Segmenting if segments(recipe) else Supervised
+    return DirectMethod(preprocess_for(recipe.picture), kind(network, smoothing))

@@ -22,7 +22,7 @@ def optimizer_for(loss: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
         "params": [p for p in loss.parameters() if p.dim() <= 1],
         "weight_decay": 0.0,
     }
-    if isinstance(schedule, BinarySchedule):
+    if isinstance(schedule, BinarySchedule) or schedule.optimizer == "adam":
         return torch.optim.AdamW(
             [{"params": filters}, others], rate, weight_decay=decay, fused=True
         )

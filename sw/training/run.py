@@ -2,107 +2,125 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from filelock import FileLock, Timeout
 from torch import nn
 
-from sw import golden
-from sw.data import TEST_SHARE, VALIDATION_SHARE, hold_out, load_labels, load_pixels, open_dataset
-from sw.errors import InputError, VerificationError
+from sw.errors import InputError
 from sw.model import Model, save_model
-from sw.nn.binary import SignNorm
-from sw.nn.export import export
-from sw.nn.layers import Requantizing
-from sw.recipe import Recipe
-from sw.training.batches import Pictures
+from sw.recipe import BinaryRecipe, Recipe, segments
+from sw.training.crew import ALONE, Crew, assembled
+from sw.training.exporting import checked_export
+from sw.training.material import Material, Split
 from sw.training.memory import keep_freed_memory
 from sw.training.methods import method_for
-from sw.training.phase import Phase, accuracy, predict
-
-EXPORT_CHECK_PICTURES, UNTRAINED_CHECK_PICTURES = 2048, 32
-GREATEST_EXPORT_LOSS = 0.005
+from sw.training.origin import Origin
+from sw.training.phase import Phase
+from sw.training.scoring import measure
 
 log = logging.getLogger(__name__)
 
 
-def train(recipe: Recipe, data: Path, out: Path) -> Model:
-    """Writes `out/model.yaml`. Called again, it resumes from the checkpoints in `out`."""
-    dataset = open_dataset(data)
-    with torch.random.fork_rng():
-        torch.manual_seed(recipe.seed)
-        method = method_for(recipe, len(dataset.classes))
-    used = dataset.train if dataset.test else hold_out(dataset.train, TEST_SHARE, recipe.seed)[0]
-    fitted, held = hold_out(used, VALIDATION_SHARE, recipe.seed)
-    if len(dataset.classes) < 2 or not held:
-        raise InputError(f"{data} needs at least 2 classes, with 3 training pictures in each")
-    shape, preprocess = (recipe.picture.channels, *recipe.picture.size), method.preprocess
-    fit, validation = (
-        Pictures(load_pixels(samples, shape), load_labels(samples, dataset.classes), preprocess)
-        for samples in (fitted, held)
-    )
-    content = np.array([sample.digest() for sample in fitted]).tobytes() + fit.labels.tobytes()
-    phases = [_phase(recipe, name, later, content, out) for name, later in method.phases.items()]
-    if (out / "model.yaml").exists() and not phases[0].checkpoint.exists():
-        raise InputError(f"{out} already holds a model; choose another output folder")
-    out.mkdir(parents=True, exist_ok=True)
-    keep_freed_memory()
-    try:
-        with FileLock(out / ".lock", blocking=False):
-            phases[-1].epochs_done()  # Refuses another run's checkpoint before any time is spent.
-            scores = []
-            for phase in phases:
-                loss = method.loss(phase.name)
-                phase.run(loss, recipe, fit, validation)
-                scores.append(round(accuracy(loss.network, validation), 4))
-            model = export(loss.network, (preprocess.channels, *recipe.picture.size))
-            model = replace(model, preprocess=preprocess, classes=dataset.classes)
-            trained = any(phase.schedule.epochs for phase in phases)
-            provenance = {
-                "trained": trained,
-                "data": data.resolve().name,
-                **{
-                    f"{phase.name}_validation_accuracy": score
-                    for phase, score in zip(phases[:-1], scores, strict=False)
-                },
-                "validation_accuracy": scores[-1],
-                "float_norm_agreement": _check_export(model, loss.network, fit, trained),
-                "recipe": recipe.model_dump(mode="json"),
-            }
-            model = replace(
-                model, provenance=provenance, seen=np.unique([s.digest() for s in used])
+def train(recipe: Recipe, data: Path, out: Path, start: Path | None = None) -> Model | None:
+    """Writes `out/model.yaml`. Called again, it resumes from the checkpoints in `out`.
+
+    It begins with the weights behind the model `start`. Of several processes, the first returns
+    the model.
+    """
+    if not has_integer_form(recipe):
+        raise InputError("network.half.complete ends in floats, so only `experiment` takes it")
+    with assembled() as crew:
+        material = Material(Split.of(data, recipe.seed, segments(recipe)), recipe.picture)
+        run = Run(recipe, material, out, crew, start)
+        with run.alone_in_folder():
+            networks = run.fit()
+            return run.export(networks) if crew.leads else None
+
+
+def has_integer_form(recipe: Recipe) -> bool:
+    return not (isinstance(recipe, BinaryRecipe) and recipe.network.half.complete)
+
+
+class Run:
+    """Making one checks the recipe and the data, and writes nothing."""
+
+    def __init__(
+        self, recipe: Recipe, material: Material, out: Path, crew: Crew = ALONE,
+        start: Path | None = None,
+    ):  # fmt: skip
+        self._recipe, self._material, self._out, self._crew = recipe, material, out, crew
+        self._method = method_for(recipe, len(material.split.classes))
+        self.preprocess = self._method.preprocess.model_copy(update=dict(material.reading))
+        first = next(iter(self._method.phases))
+        self._origin = start and Origin.of(start, first, self._method.loss(first).network)
+        self._fitted = material.pictures("fitted", self.preprocess)
+        self._held = material.pictures("held", self.preprocess)
+        content = material.digests[: len(self._fitted)].tobytes() + self._fitted.labels.tobytes()
+        content += self._origin.digest if self._origin else b""
+        if crew.from_leader(lambda: (recipe, _digest(content))) != (recipe, _digest(content)):
+            raise InputError(f"process {crew.rank} has other settings or data than the first")
+        self.phases = [
+            Phase(
+                name, getattr(recipe, name), out / f"{name}.safetensors",
+                _digest(recipe.model_dump_json(exclude=ignored).encode() + content),
+                inherits=bool(self._origin),
             )
-            save_model(model, out / "model.yaml")
-    except Timeout:
-        raise InputError(f"another run is training in {out}") from None
-    return model
+            for name, ignored in self._method.phases.items()
+        ]  # fmt: skip
+        for phase in self.phases:
+            if crew.size > 1 and min(phase.schedule.batch, len(self._fitted)) < 2 * crew.size:
+                raise InputError(f"{phase.name}.batch needs 2 pictures for each process")
+
+    @contextmanager
+    def alone_in_folder(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._crew.leads:
+                if (self._out / "model.yaml").exists() and not self.phases[0].checkpoint.exists():
+                    raise InputError(
+                        f"{self._out} already holds a model; choose another output folder"
+                    )
+                self._out.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(FileLock(self._out / ".lock", blocking=False))
+                except Timeout:
+                    raise InputError(f"another run is training in {self._out}") from None
+                self.phases[-1].epochs_done()  # Refuses another run's before any time is spent.
+            yield
+
+    def fit(self) -> dict[str, nn.Module]:
+        """Returns each phase's network, on the CPU."""
+        keep_freed_memory()
+        networks = {}
+        for phase in self.phases:
+            loss = self._method.loss(phase.name)
+            phase.run(loss, self._recipe, self._fitted, self._held, self._crew)
+            networks[phase.name] = loss.network
+        return networks
+
+    def export(self, networks: dict[str, nn.Module]) -> Model:
+        split, origin, last = self._material.split, self._origin, self.phases[-1].name
+        trained = any(p.schedule.epochs for p in self.phases) or bool(origin and origin.trained)
+        facts: dict[str, Any] = {"trained": trained, "data": split.name}
+        for name, network in networks.items():
+            prefix, scores = "" if name == last else f"{name}_", measure(network, self._held)
+            for key in sorted(scores.keys() & {"accuracy", "mean_iou"}):
+                facts[f"{prefix}validation_{key}"] = round(scores[key], 4)
+        model, facts["float_norm_agreement"] = checked_export(networks[last], self._fitted, trained)
+        facts |= {"started_from": origin.name} if origin else {}
+        model = replace(
+            model, classes=split.classes,
+            provenance=facts | {"recipe": self._recipe.model_dump(mode="json")},
+            seen=np.union1d(self._material.digests, origin.seen if origin else model.seen),
+        )  # fmt: skip
+        save_model(model, self._out / "model.yaml")
+        return model
 
 
-def _phase(recipe: Recipe, name: str, ignored: set[str], content: bytes, out: Path) -> Phase:
-    fingerprint = hashlib.sha256(recipe.model_dump_json(exclude=ignored).encode() + content)
-    return Phase(name, getattr(recipe, name), out / f"{name}.safetensors", fingerprint.hexdigest())
-
-
-def _check_export(model: Model, network: nn.Module, pictures: Pictures, trained: bool) -> float:
-    """Returns the share of labels that freezing the norms leaves unchanged."""
-    count = EXPORT_CHECK_PICTURES if trained else UNTRAINED_CHECK_PICTURES
-    chosen = np.random.default_rng(0).permutation(len(pictures))[:count]
-    pictures = replace(pictures, pixels=pictures.pixels[chosen], labels=pictures.labels[chosen])
-    batches = (model.quantize(inputs.numpy()) for inputs, _ in pictures.in_order())
-    scores = np.concatenate([golden.run(model.graph, frames)[:, :, 0, 0] for frames in batches])
-    if not np.array_equal(np.ldexp(scores, model.output_exponent), predict(network, pictures)):
-        raise VerificationError("the exported graph does not equal the network in eval mode")
-    for layer in network.modules():
-        if isinstance(layer, Requantizing | SignNorm):
-            layer.frozen = False
-    integer, real = scores.argmax(1), predict(network, pictures).argmax(1)
-    agreement = float((integer == real).mean())
-    log.info("export: %.2f%% of labels agree with the network under float norms", 100 * agreement)
-    lost = int((real == pictures.labels).sum() - (integer == pictures.labels).sum())
-    # On a small set, one picture near a tie is already more than half a point.
-    if trained and lost > max(1, GREATEST_EXPORT_LOSS * len(pictures)):
-        raise VerificationError(f"freezing the norms loses {lost} of {len(pictures)} pictures")
-    return round(agreement, 4)
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,4 +1,4 @@
-"""The bundled recipes and trained models, and finding either by path or by name."""
+"""The bundled recipes, experiments and trained models, and finding one by path or by name."""
 
 import json
 from pathlib import Path
@@ -18,6 +18,10 @@ def recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_HERE.glob("recipes/*.yaml"))}
 
 
+def experiments() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_HERE.glob("experiments/*.yaml"))}
+
+
 def catalogue() -> dict[str, dict[str, Any]]:
     """Each bundled model's `tag`, test `accuracy`, `data` and `boards`, by `bench.catalogue`."""
     return json.loads(CATALOGUE.read_text("utf-8"))
@@ -35,6 +39,10 @@ def find_model(name: str) -> Path:
 
 def find_recipe(name: str) -> Path:
     return _find(name, "recipe", recipes())
+
+
+def find_experiment(name: str) -> Path:
+    return _find(name, "experiment", experiments())
 
 
 def _find(name: str, kind: str, bundled: dict[str, Path]) -> Path:

@@ -6,10 +6,11 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from sw.data import load_labels, open_dataset
+from sw.data import open_dataset
+from sw.data.samples import load_labels
 from sw.errors import InputError
 from sw.metrics import classification_metrics
-from sw.preprocess import decode
+from sw.pictures import decode
 
 
 def png(array):

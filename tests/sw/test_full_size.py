@@ -7,7 +7,8 @@ from PIL import Image
 from gen.boards import load_board
 from gen.planner import make_plan
 from sw import golden, zoo
-from sw.data import load_pixels, open_dataset
+from sw.data import open_dataset
+from sw.data.samples import load_pixels
 from sw.inputs import spread
 from sw.operators import Scaling, Threshold, Weighted
 from sw.recipe import load_recipe

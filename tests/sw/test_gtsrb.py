@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sw.data import hold_out, load_labels, load_pixels, open_dataset
+from sw.data import open_dataset
+from sw.data.samples import hold_out, load_labels, load_pixels
 from sw.errors import InputError
 
 HEADER = "Filename;Width;Height;Roi.X1;Roi.Y1;Roi.X2;Roi.Y2"

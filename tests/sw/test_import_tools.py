@@ -14,7 +14,8 @@ from onnxruntime import quantization
 from torch import nn
 
 from gen import api
-from sw.data import load_labels, load_pixels, open_dataset
+from sw.data import open_dataset
+from sw.data.samples import load_labels, load_pixels
 from tests.conftest import DATA, data_set
 from tests.onnx_graphs import runtime
 from tests.sw.test_import import executor

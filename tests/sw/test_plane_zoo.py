@@ -6,7 +6,8 @@ import torch
 from safetensors.torch import load_file
 
 from sw import golden, zoo
-from sw.data import load_labels, load_pixels, open_dataset
+from sw.data import open_dataset
+from sw.data.samples import load_labels, load_pixels
 from sw.inputs import spread
 from sw.model import load_model
 from sw.nn.export import export

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sw import golden
-from sw.data import load_labels
+from sw.data.samples import load_labels
 from sw.errors import InputError
 from sw.inputs import encode_samples, held_out_samples
 from sw.model import load_model

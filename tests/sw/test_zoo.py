@@ -5,7 +5,8 @@ import pytest
 from safetensors.torch import load_file
 
 from sw import golden, zoo
-from sw.data import load_labels, load_pixels, open_dataset
+from sw.data import open_dataset
+from sw.data.samples import load_labels, load_pixels
 from sw.model import load_model
 from sw.nn.export import export
 from sw.nn.network import build_network

@@ -1,26 +1,19 @@
 """GTSRB as its makers pack it: PPM files, listed in `GT-*.csv` files with semicolons."""
 
-import csv
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from sw.data.folders import numbered_classes
+from sw.data.samples import Dataset, Sample
+from sw.data.tables import class_number, read_rows
 from sw.errors import InputError
 
 DEEPEST = 4  # As in GTSRB/Final_Training/Images/00000/GT-00000.csv.
-MAX_CLASSES = 1000
 _FRAME = re.compile(r"(\d{1,9})_\d+")  # A track, then a frame of it.
 
 
-@dataclass(frozen=True)
-class Sign:
-    path: Path
-    label: int
-    track: int | None
-
-
-def read_gtsrb(folder: Path) -> tuple[list[Sign], list[Sign]] | None:
-    """The training and the test pictures, or None if `folder` is laid out otherwise.
+def read_gtsrb(folder: Path) -> Dataset | None:
+    """None if `folder` is laid out otherwise.
 
     A class's list lies among its pictures. The test labels are a download of their own, so they
     may lie anywhere above the test pictures.
@@ -52,31 +45,26 @@ def read_gtsrb(folder: Path) -> tuple[list[Sign], list[Sign]] | None:
             *folder.glob("**/[Ff]inal_[Tt]est/[Ii]mages"), labelled[0].parent,
         ]  # fmt: skip
         test = _signs(labelled[0], places[0], tracks=False)
-    return (train, test) if train or test else None
+    if not train and not test:
+        return None
+    count = 1 + max(int(sign.label) for sign in train + test)
+    return Dataset(numbered_classes(folder, count), train, test or None)
 
 
-def _signs(listing: Path, pictures: Path, *, tracks: bool) -> list[Sign]:
-    try:
-        text = listing.read_text("utf-8-sig")
-        # A spreadsheet saves it with its own separator.
-        reader = csv.reader(text.splitlines(), delimiter=max(";,\t", key=text.count))
-        rows = [[cell.strip() for cell in row] for row in reader]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{listing} must be a table saved as UTF-8: {error}") from None
-    (_, header), *body = [(n, row) for n, row in enumerate(rows, 1) if any(row)] or [(0, [])]
-    columns = [name.lower() for name in header]
+def _signs(listing: Path, pictures: Path, *, tracks: bool) -> list[Sample]:
+    columns, body = read_rows(listing)
     if not {"filename", "classid"} <= set(columns):
         raise InputError(f"{listing} needs the columns Filename and ClassId in its first line")
     if not body:
         raise InputError(f"{listing} lists no pictures")
     files, signs = {path.name.lower(): path for path in pictures.iterdir()}, []
-    for number, row in body:
-        cells = dict(zip(columns, row, strict=False))
+    for number, cells in body:
         name, label = cells.get("filename", ""), cells.get("classid", "")
-        if not label.isdecimal() or len(label) > 9 or int(label) >= MAX_CLASSES:
+        if class_number(label) is None:
             raise InputError(f"{listing}, line {number}: {label!r} is not a class's number")
         if (path := files.pop(name.lower(), None)) is None:
             raise InputError(f"{listing}, line {number}: {name!r} is repeated or not in {pictures}")
         frame = _FRAME.fullmatch(path.stem) if tracks else None
-        signs.append(Sign(path, int(label), 1000 * int(label) + int(frame[1]) if frame else None))
+        track = 1000 * int(label) + int(frame[1]) if frame else None
+        signs.append(Sample(str(path), path, int(label), track))
     return signs
