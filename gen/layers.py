@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from gen.requantization import Results
 from hw.branches import JoinSpec
+from hw.elementwise import ElementwiseSpec
 from hw.families.portable import Portable
 from hw.global_pool import Running
+from hw.labeller import LabellerSpec
 from hw.pe.adder import Adder, Operands
 from hw.pe.array import Arithmetic
 from hw.pe.depthwise import Depthwise
@@ -16,7 +19,8 @@ from hw.pe.maximum import Maximum
 from hw.pe.pointwise import Pointwise
 from hw.pe.xnor import Xnor, odd_pairs
 from hw.schedule import Folding, Sweep
-from hw.streams import Gain
+from hw.streams import Gain, Port
+from hw.upsample import UpsampleSpec
 from hw.weights import weight_runs
 from sw import operators as ops
 from sw.operators import TensorType
@@ -25,13 +29,14 @@ from sw.operators import TensorType
 @dataclass(frozen=True)
 class Layer:
     """It takes codes of `operand`, whose steps may be finer than its input's, and `array` gives its
-    arithmetic at a folding. An `elementwise` one has no window, and may start with a `join`."""
+    arithmetic at a folding. One without a window has an `elementwise` stage, and maybe a `join`.
+    """
 
     operand: TensorType
     sweep: Sweep
     weights: np.ndarray | None
     array: Callable[[Folding, Portable], tuple[Arithmetic, Results]]
-    elementwise: bool = False
+    elementwise: Callable[..., ElementwiseSpec] | None = None
     join: JoinSpec | None = None
 
 
@@ -69,7 +74,20 @@ def lower_layer(op: ops.Operator, xs: Sequence[TensorType], sums: TensorType) ->
         case ops.GlobalPool():
             running = Running(x.top_code, x.pixels, op.mode == "max")
             return _fixed(x, Sweep(1, 1, x.channels), running, np.full(x.channels, sums.low))
-    return replace(_fixed(x, sweep, Maximum(x.top_code), lows), elementwise=True)
+        case ops.Upsample():
+            return _windowless(sums, partial(UpsampleSpec, factors=op.factors))
+        case ops.ArgMax():
+            return _windowless(sums, partial(LabellerSpec, scores=Port(x.bits, x.channels, 1)))
+    return _windowless(x, ElementwiseSpec)
+
+
+def _windowless(
+    x: TensorType, stage: Callable[..., ElementwiseSpec], lows: np.ndarray | None = None
+) -> Layer:
+    """Its stage passes the codes of `x` on to the epilogue."""
+    lows = np.full(x.channels, x.low) if lows is None else lows
+    layer = _fixed(x, Sweep(x.height, x.width, x.channels), Maximum(x.top_code), lows)
+    return replace(layer, elementwise=stage)
 
 
 def _fixed(
@@ -83,12 +101,9 @@ def _fixed(
 def _join_layer(op: ops.Join, xs: Sequence[TensorType], joined: TensorType) -> Layer:
     """Codes only get finer steps: an input's own lowest value goes into the bias."""
     gains, channels = [Gain(x.step // joined.step, x.bits) for x in xs], [x.channels for x in xs]
-    lows = np.full(joined.channels, joined.low)
-    if isinstance(op, ops.Concat):
-        lows = np.repeat([x.low for x in xs], channels)
-    sweep = Sweep(joined.height, joined.width, joined.channels)
-    layer = _fixed(joined, sweep, Maximum(joined.top_code), lows)
-    return replace(layer, elementwise=True, join=JoinSpec(op.op, channels, gains, joined.bits))
+    lows = np.repeat([x.low for x in xs], channels) if isinstance(op, ops.Concat) else None
+    join = JoinSpec(op.op, channels, gains, joined.bits)
+    return replace(_windowless(joined, partial(ElementwiseSpec, join=join), lows), join=join)
 
 
 def _sweep(op: ops.Xnor | ops.Multiply | ops.Depthwise, x: TensorType) -> Sweep:

@@ -16,7 +16,6 @@ from gen.requantization import (
     table_after,
 )
 from hw.core import CoreSpec, Member
-from hw.elementwise import ElementwiseSpec
 from hw.epilogue.base import Requantizer
 from hw.families.portable import Portable
 from hw.global_pool import GlobalPoolSpec, Running
@@ -75,9 +74,7 @@ class Block:
         if isinstance(arithmetic, Running):
             return GlobalPoolSpec(sweeps, arithmetic, requantizer, folding, fabric, tail=tail)
         if layer.elementwise:
-            return ElementwiseSpec(
-                sweeps, arithmetic, requantizer, folding, fabric, tail=tail, join=layer.join
-            )
+            return layer.elementwise(sweeps, arithmetic, requantizer, folding, fabric, tail=tail)
         weights, (source,) = None if layer.weights is None else [layer.weights], self.sources
         factor = source.step // layer.operand.step
         gain = Gain(factor, source.bits) if factor > 1 else None

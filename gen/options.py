@@ -64,7 +64,9 @@ Fps = Annotated[
         " Without it, one that builds in minutes.",
     ),
 ]
-Data = Annotated[Path, typer.Option(help="Class folders, Parquet files, or GTSRB as it comes.")]
+Data = Annotated[
+    Path, typer.Option(help="Class folders, pictures with a CSV or masks, or Parquet.")
+]
 FrameData = Annotated[Path | None, typer.Option(help="Verify with this data set's pictures.")]
 Frames = Annotated[
     int | None,

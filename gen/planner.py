@@ -112,7 +112,7 @@ class _Search:
             b.layer.sweep.operations * (1 if b.layer.sweep.filters else x.channels)
             + x.channels * math.prod(n + 32 + 2 * max(b.layer.sweep.padding) for n in x.shape[1:])
             for b in lower(graph)
-            for x in b.sources
+            for x in (*b.sources, b.result)
         )
 
     def _usage(self, cost: Cost) -> np.ndarray:

@@ -46,15 +46,19 @@ class ElementwiseSpec(StageSpec):
 
     def timetable(self, period: int) -> Timetable:
         """Words flow evenly, so that each pixel takes its whole share of the period."""
-        ends, word = evenly(self.cycles // self.output.words, period), period / self.cycles
+        ends, word = evenly(self.output_pixels, period), period / self.cycles
         inlets, after = [], self.output.words
         for port in self.inlets:
             in_turn = self.join and self.join.in_turn(self.folding.taps)
             after = after - port.words if in_turn else 0
             inlets.append(Slots(ends - after * word, ends - after * word, port.words * word))
-        first = ends + self.latency + OUTLET_DELAY
+        return Timetable(inlets, self._outlet_slots(period))
+
+    def _outlet_slots(self, period: int) -> Slots:
+        ends, words = evenly(self.output_pixels, period), self.output.words
+        first, word = ends + self.latency + OUTLET_DELAY, period / (len(ends) * words)
         last = ends + (self.outlet_depth - Outlet.unanswered - OUTLET_DELAY) * word
-        return Timetable(inlets, Slots(first, last, self.output.words * word))
+        return Slots(first, last, words * word)
 
     def build(self) -> "Elementwise":
         return Elementwise(self)

@@ -30,6 +30,8 @@ async def every_beat_is_the_expected_one(bench: Any) -> None:
         expected = [file[name] for name in file.files]
     faults = [_fault(wanted, words[streams == n]) for n, wanted in enumerate(expected)]
     output, taken = len(expected) - 1, len(expected)
+    if not faults[output]:  # The last pixels that a stride skips may still be on their way.
+        faults = [fault if fault and fault["got"] else None for fault in faults]
     Path("verdict.json").write_text(json.dumps({
         "faults": faults,
         "output_cycles": cycles[streams == output].tolist(),

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from sw.data import open_dataset
-from sw.data.samples import Sample, load_pixels
+from sw.data.samples import Dataset, Sample, load_pixels
 from sw.errors import InputError
 from sw.model import Model
 
@@ -49,13 +49,12 @@ def real_frames(model: Model, data: Path, count: int) -> np.ndarray:
     return encode_samples(model, spread(dataset.test or dataset.train, count))
 
 
-def held_out_samples(model: Model, data: Path) -> list[Sample]:
+def held_out_samples(model: Model, dataset: Dataset, source: object = "the data") -> list[Sample]:
     """The test split; for a folder without one, the pictures that training never saw."""
-    dataset = open_dataset(data)
     samples = dataset.test or dataset.train
     seen = np.isin([sample.digest() for sample in samples], model.seen)
     if seen.all():
-        raise InputError(f"the model was trained on every picture that {data} offers for testing")
+        raise InputError(f"the model was trained on every picture that {source} offers for testing")
     if dataset.test and seen.any():
         log.warning("%d of the test pictures are also training pictures", seen.sum())
     elif seen.any():

@@ -26,11 +26,15 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """A frame of input integers. `box` is its place in the picture, if it is not all of it."""
+    """A frame of input integers. `box` is its place in the picture, if it is not all of it.
+
+    `size` is the height and width of what it shows, in the picture's pixels.
+    """
 
     file: Path
     box: Box | None
     frame: np.ndarray
+    size: tuple[int, int]
 
 
 def _numbers(text: str) -> list[int]:
@@ -95,7 +99,9 @@ def read_views(model: Model, files: Iterable[Path], cut: Cut) -> Iterator[View]:
         elif cut != Cut():
             raise InputError(f"--crop and --tile take pictures, and {file} is a tensor")
         else:
-            yield from (View(file, None, frame) for frame in read_tensor(model, file))
+            yield from (
+                View(file, None, frame, frame.shape[1:]) for frame in read_tensor(model, file)
+            )
 
 
 def _picture_views(model: Model, file: Path, cut: Cut) -> Iterator[View]:
@@ -104,7 +110,7 @@ def _picture_views(model: Model, file: Path, cut: Cut) -> Iterator[View]:
     for box in cut.boxes(picture.shape[1], len(picture), width / height, file):
         part = picture[box.top : box.top + box.height, box.left : box.left + box.width]
         frame = model.encode(fitted(part, height, width, model.reading)[None])[0]
-        yield View(file, None if cut == Cut() else box, frame)
+        yield View(file, None if cut == Cut() else box, frame, part.shape[:2])
 
 
 def batches(views: Iterator[View], size: int) -> Iterator[list[View]]:

@@ -43,10 +43,8 @@ def train(
     if (model := train(loaded, data, out, origin)) is None:
         return
     facts, path = model.provenance, out / "model.yaml"
-    figure = (
-        "{validation_mean_iou:.2%} mean IoU" if model.gives_mask else "{validation_accuracy:.2%}"
-    )
-    text = f"{path}: {figure.format(**facts)} on the validation pictures"
+    figure = facts.get("validation_mean_iou", facts["validation_accuracy"])
+    text = f"{path}: {figure:.2%}{' mean IoU' * model.gives_mask} on the validation pictures"
     print(json.dumps({"model": str(path), **facts}) if as_json else text)
 
 

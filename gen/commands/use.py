@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 from gen import options as o
+from sw import zoo
 from sw.errors import InputError
 
-EVAL_BATCH = 256
+RUN_BATCH = 256
 
 
 def run(
@@ -30,13 +31,16 @@ def run(
     save_input: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save each picture as the network sees it.")
     ] = None,
+    masks: Annotated[
+        Path, typer.Option(metavar="DIR", help="Gets a segmenter's masks as pictures.")
+    ] = Path("masks"),
     as_json: o.Json = False,
 ) -> None:  # fmt: skip
-    """Classify pictures, or .npy files of the network's real-valued NCHW input."""
+    """Classify or segment pictures, or .npy files of the network's real-valued NCHW input."""
     target, loaded = o.board_named(board) if board else None, o.model_named(model)
     import numpy as np
 
-    from gen.answers import answer, as_text, save_view
+    from gen.answers import answer, as_text, save_mask, save_view
     from gen.targets import open_target
     from sw.scenes import Cut, batches, read_views
 
@@ -44,13 +48,15 @@ def run(
         raise InputError(f"--top needs class scores, not a {loaded.graph.output.shape} map")
     for file in files:
         file.stat()
-    groups = batches(read_views(loaded, files, Cut.parse(crop, tile)), EVAL_BATCH)
+    groups = batches(read_views(loaded, files, Cut.parse(crop, tile)), RUN_BATCH)
     first, number = next(groups), 0  # Most bad files so show before a simulator is compiled.
     with open_target(loaded, on, target) as runner:
         for views in chain([first], groups):
             outputs = runner.classify(np.stack([view.frame for view in views]))
             for view, output in zip(views, outputs, strict=True):
                 line, number = answer(loaded, view, output, top), number + 1
+                if loaded.gives_mask:
+                    line["mask"] = str(save_mask(view, output, masks, number))
                 if save_input:
                     line["input"] = str(save_view(loaded, view, save_input, number))
                 print(json.dumps(line) if as_json else as_text(line))
@@ -59,34 +65,28 @@ def run(
 def evaluate(
     model: o.ModelName, data: o.Data, on: o.On = "golden", board: o.AnyBoard = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Score this many pictures.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Gets pictures: the confusion matrix, the weights, and Grad-CAM."),
+    ] = None,
     as_json: o.Json = False,
 ) -> None:  # fmt: skip
-    """Measure accuracy on the test split."""
+    """Measure accuracy on the test split, and count operations and weights."""
     target, loaded = o.board_named(board) if board else None, o.model_named(model, data)
-    import numpy as np
-    from tqdm import trange
-
+    from gen.evaluation import Exam, as_text
     from gen.targets import open_target
-    from sw.data import open_dataset
-    from sw.data.samples import load_labels
-    from sw.inputs import encode_samples, held_out_samples, spread
-    from sw.metrics import classification_metrics
 
-    samples, classes = spread(held_out_samples(loaded, data), limit), loaded.classes
-    if not classes and len(classes := open_dataset(data).classes) != loaded.graph.output.channels:
-        raise InputError("the model has no class names, and not one output for each of the data's")
-    labels = load_labels(samples, classes)
+    exam = Exam.of(loaded, data, limit)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
     with open_target(loaded, on, target) as runner:
-        predicted = [
-            loaded.labels(runner.classify(encode_samples(loaded, samples[n : n + EVAL_BATCH])))
-            for n in trange(0, len(samples), EVAL_BATCH, leave=False, disable=None)
-        ]
-    metrics = classification_metrics(labels, np.concatenate(predicted))
-    text = (
-        "{frames:,} frames: accuracy {accuracy:.2%};"
-        " macro precision {precision:.2%}, recall {recall:.2%}, F1 {f1:.2%}"
-    )
-    print(json.dumps(metrics) if as_json else text.format(**metrics))
+        facts = exam.facts(matrix := exam.confusion(runner))
+    if out:
+        from gen.plots import write_plots
+
+        facts["pictures"] = [*map(str, write_plots(exam, matrix, zoo.find_model(model), out))]
+    lines = [as_text(facts), *facts.get("pictures", [])]
+    print(json.dumps(facts) if as_json else "\n".join(lines))
 
 
 def selftest(

@@ -1,4 +1,4 @@
-"""Losses: plain, for masks, for binary networks, and with Q-A2NN's feature de-biasing (Eq. 24 to 31)."""
+"""Losses: plain, for masks, for binary networks, and with Q-A2NN's feature de-biasing."""
 
 from contextlib import ExitStack
 
@@ -62,7 +62,7 @@ class Sharpening(Supervised):
 
 
 class FeatureDebiased(Supervised):
-    """Adds the distance to the teacher's norm outputs and to its softened class probabilities."""
+    """Adds the distance to the teacher's norm outputs and softened probabilities (Eq. 24 to 31)."""
 
     def __init__(self, network: nn.Sequential, teacher: nn.Sequential, schedule: StudentSchedule):
         super().__init__(network)

@@ -9,8 +9,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from sw.errors import InputError
-from sw.model import load_model
+from sw.model import Model, load_model
+from sw.nn.binary import BinaryConv2d
+from sw.nn.integer import IntegerConv2d
+from sw.nn.layers import Adder2d
+from sw.recipe import recipe_from
 from sw.training.checkpoints import read_checkpoint
+from sw.training.methods import method_for
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +48,21 @@ class Origin:
         digest = hashlib.sha256(b"".join(t.numpy().tobytes() for t in fitting.values())).digest()
         name = model.resolve().parent.name
         return cls(name, digest, loaded.seen, bool(loaded.provenance.get("trained")))
+
+
+def float_weights(model: Model, path: Path) -> list[np.ndarray] | None:
+    """Each layer's, in the graph's order, after the first phase; None without that checkpoint."""
+    if not isinstance(document := model.provenance.get("recipe"), dict):
+        return None
+    method = method_for(recipe_from(document, path), model.class_count)
+    phase = next(iter(method.phases))
+    if not (checkpoint := path.with_name(f"{phase}.safetensors")).is_file():
+        return None
+    state, kinds = network_state(checkpoint), (Adder2d, BinaryConv2d, IntegerConv2d)
+    layers = [n for n, own in method.loss(phase).network.named_modules() if isinstance(own, kinds)]
+    if not all(f"{name}.weight" in state for name in layers):
+        raise InputError(f"{checkpoint} is not from the run that made {path}")
+    return [state[f"{name}.weight"].numpy() for name in layers]
 
 
 def network_state(checkpoint: Path) -> dict[str, Tensor]:

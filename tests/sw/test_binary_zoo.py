@@ -15,7 +15,7 @@ from sw.operators import Rescale, SignPlus, Xnor
 from sw.recipe import load_recipe
 from sw.training.batches import Pictures
 from sw.training.methods import method_for
-from sw.training.phase import predict
+from sw.training.scoring import predict
 
 LEAST_ACCURACY = {"n_half_gtsrb": 0.968, "bnn_gtsrb": 0.977, "bnn_gtsrb_tiny": 0.93}
 PAPERS_WEIGHTS = 286_536

@@ -9,7 +9,7 @@ from PIL import Image
 from sw.data import open_dataset
 from sw.data.samples import load_labels
 from sw.errors import InputError
-from sw.metrics import classification_metrics
+from sw.metrics import confusion, metrics_of
 from sw.pictures import decode
 
 
@@ -71,6 +71,12 @@ def test_a_picture_that_would_be_misread_is_refused(content, cause):
 
 
 def test_macro_averages():
-    metrics = classification_metrics(np.array([0, 0, 0, 2]), np.array([0, 0, 2, 2]))
-    expected = {"frames": 4, "accuracy": 3 / 4, "precision": 3 / 4, "recall": 5 / 6, "f1": 11 / 15}
+    metrics = metrics_of(confusion(np.array([0, 0, 0, 2, 255]), np.array([0, 0, 2, 2, 1]), 3), True)
+    expected = {
+        "mean_iou": 7 / 12,
+        "accuracy": 3 / 4,
+        "precision": 3 / 4,
+        "recall": 5 / 6,
+        "f1": 11 / 15,
+    }
     assert metrics == pytest.approx(expected)

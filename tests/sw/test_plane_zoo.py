@@ -15,7 +15,7 @@ from sw.operators import Add, Weighted
 from sw.recipe import load_recipe
 from sw.training.batches import Pictures
 from sw.training.methods import method_for
-from sw.training.phase import predict
+from sw.training.scoring import predict
 
 NAME = "planenet_cifar10"
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sw import golden
+from sw.data import open_dataset
 from sw.data.samples import load_labels
 from sw.errors import InputError
 from sw.inputs import encode_samples, held_out_samples
@@ -31,7 +32,7 @@ def test_a_folder_of_pictures_becomes_a_model_that_knows_them(
 ):
     train(load_recipe(request.getfixturevalue(recipe), [setting]), colours, tmp_path / "run")
     model = load_model(tmp_path / "run" / "model.yaml")
-    samples = held_out_samples(model, colours)
+    samples = held_out_samples(model, open_dataset(colours))
     assert len(samples) == 18 and not np.isin([s.digest() for s in samples], model.seen).any()
     predicted = model.labels(golden.run(model.graph, encode_samples(model, samples)))
     assert (predicted == load_labels(samples, model.classes)).mean() > 0.9
@@ -73,10 +74,10 @@ def test_another_runs_folder_is_left_alone(tiny_recipe, colours, tmp_path):
 
 def test_training_pictures_are_not_scored_under_other_names(tiny_recipe, colours, tmp_path):
     model = train(load_recipe(tiny_recipe, epochs=0), colours, tmp_path / "run")
-    unseen = {sample.digest() for sample in held_out_samples(model, colours)}
+    unseen = {sample.digest() for sample in held_out_samples(model, open_dataset(colours))}
     for path in list(colours.glob("*/*.png")):
         shutil.move(path, path.with_name(f"renamed {path.stem}.PNG"))
-    assert {sample.digest() for sample in held_out_samples(model, colours)} == unseen
+    assert {sample.digest() for sample in held_out_samples(model, open_dataset(colours))} == unseen
 
 
 BAD_SETTINGS = {

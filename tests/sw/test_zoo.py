@@ -14,7 +14,7 @@ from sw.operators import Adder
 from sw.protocol import model_tag
 from sw.recipe import load_recipe
 from sw.training.batches import Pictures
-from sw.training.phase import accuracy, predict
+from sw.training.scoring import predict
 
 NAME = "q_a2nn_4bit.yaml"
 
