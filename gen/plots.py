@@ -85,8 +85,14 @@ def _weights(model: Model, floats: list[np.ndarray] | None) -> Figure | None:
             axes[each * place].hist(floats[number].ravel(), 64, log=True, color="grey")
             axes[each * place].set_title(f"{name[-LONGEST_NAME:]}, float")
         low, high = op.weights.min(), op.weights.max()
-        after.hist(op.weights.ravel(), min(high - low + 1, 256), (low - 0.5, high + 0.5), log=True)
+        after.hist(
+            op.weights.ravel(), min(high - low + 1, 256), range=(low - 0.5, high + 0.5), log=True
+        )
         after.set_title(f"{name[-LONGEST_NAME:]}, {op.weight_bits}-bit codes")
+    for own in axes:
+        own.yaxis.set_major_formatter("{x:,.0f}")
+        own.set_ylim(0.7)
+        own.minorticks_off()
     return figure
 
 

@@ -57,8 +57,8 @@ class Experiment(Schema):
             axes[name] = {label: self.axes[name][label] for label in chosen}
         if len(bases) * math.prod(map(len, axes.values())) * seeds > MOST_TRIALS:
             raise InputError(f"the experiment has more than the limit of {MOST_TRIALS:,} runs")
-        trials = []
-        for (title, base), *places in product(bases.items(), *(a.items() for a in axes.values())):
+        trials, grid = [], product(*(axis.items() for axis in axes.values()))
+        for (title, base), places in product(bases.items(), grid):
             own = [*base.settings, *settings, *(s for _, changes in places for s in changes)]
             first = load_recipe(zoo.find_recipe(base.recipe), own, epochs)
             named = {"recipe": title, **{a: p[0] for a, p in zip(axes, places, strict=True)}}

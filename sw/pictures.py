@@ -1,5 +1,6 @@
 """From a picture's file to 8-bit pixels: one path for training and use."""
 
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -87,7 +88,7 @@ def open_picture(encoded: bytes, channels: int, source: object, reading: Reading
     if values.shape[2] == channels:
         return values
     picture = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
-    return np.atleast_3d(picture.convert(_MODES[channels]))
+    return np.atleast_3d(np.asarray(picture.convert(_MODES[channels])))
 
 
 def measure_white(pictures: Iterable[tuple[bytes, object]], reading: Reading) -> float | None:
@@ -123,7 +124,7 @@ def _bands(encoded: bytes, source: object) -> tuple[np.ndarray, bool]:
     """And whether the last is alpha. Pillow would cut deep colours to 8 bits, and drop bands."""
     if encoded.startswith(_TIFF) and (found := _tiff_bands(encoded, source)):
         return found
-    picture = Image.open(BytesIO(encoded))
+    picture: Image.Image = Image.open(BytesIO(encoded))
     if encoded.startswith(_PNG) and encoded[_PNG_DEPTH] == b"\x10":
         values = np.atleast_3d(imagecodecs.png_decode(encoded))
         turn = picture.getexif().get(ExifTags.Base.Orientation, 1)
@@ -133,8 +134,8 @@ def _bands(encoded: bytes, source: object) -> tuple[np.ndarray, bool]:
         return np.atleast_3d(
             np.asarray(picture, np.float32 if picture.mode == "F" else "u2")
         ), False
-    alpha = picture.mode == "RGBA"
-    return np.atleast_3d(picture if alpha or picture.mode == "L" else picture.convert("RGB")), alpha
+    picture = picture if picture.mode in ("L", "RGBA") else picture.convert("RGB")
+    return np.atleast_3d(np.asarray(picture)), picture.mode == "RGBA"
 
 
 def _tiff_bands(encoded: bytes, source: object) -> tuple[np.ndarray, bool] | None:
@@ -167,6 +168,7 @@ def readable(source: object) -> Iterator[None]:
     except Image.UnidentifiedImageError:
         raise InputError(f"{source} is not a picture in a known format") from None
     except (
-        OSError, SyntaxError, ValueError, LookupError, RuntimeError, Image.DecompressionBombError,
+        OSError, SyntaxError, ValueError, LookupError, RuntimeError, struct.error,
+        Image.DecompressionBombError,
     ) as error:  # fmt: skip
         raise InputError(f"{source} cannot be read as a picture: {error}") from None

@@ -69,6 +69,18 @@ student: {epochs: 2, learning_rate: 0.003, batch: 8}
 """
 
 
+SEGMENTER_RECIPE = """
+picture: {size: [16, 24]}
+network:
+  stem: 6
+  bottlenecks: [{filters: 6, expansion: 2, stride: 2}]
+  head: null
+  pyramid: {bins: [1, 2], filters: 6}
+augment: [mirror, zoom, light]
+training: {epochs: 12, learning_rate: 0.05, batch: 4}
+"""
+
+
 def data_set(name):
     if not (DATA / name).is_dir():
         pytest.skip(f"there is no ../shared/data/{name}")
@@ -101,6 +113,26 @@ def recipe_fixture(text):
 
 tiny_recipe, binary_recipe = recipe_fixture(RECIPE), recipe_fixture(BINARY_RECIPE)
 plane_recipe, mixed_recipe = recipe_fixture(PLANE_RECIPE), recipe_fixture(MIXED_RECIPE)
+segmenter_recipe = recipe_fixture(SEGMENTER_RECIPE)
+
+
+@pytest.fixture
+def patches(tmp_path):
+    """Laid out as VOC is: a green and a blue patch on red, and a top row without labels."""
+    rng, folder = np.random.default_rng(0), tmp_path / "patches"
+    for name in ("JPEGImages", "SegmentationClass"):
+        (folder / name).mkdir(parents=True)
+    for number in range(40):
+        mask = np.zeros((32, 48), np.uint8)
+        for label, (top, left) in enumerate(rng.integers(0, [16, 28], (2, 2)), 1):
+            mask[top : top + 16, left : left + 20] = label
+        pixels = rng.integers(40, 140, (32, 48, 3)) + 90 * np.eye(3, dtype=int)[mask]
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / "JPEGImages" / f"{number}.jpg")
+        mask[0] = 255
+        (picture := Image.fromarray(mask)).putpalette(rng.bytes(768))
+        picture.save(folder / "SegmentationClass" / f"{number}.png")
+    (folder / "classes.txt").write_text("red\ngreen\nblue\nvoid\n")
+    return folder
 
 
 @pytest.fixture

@@ -92,7 +92,7 @@ def load_mask(sample: Sample, classes: int) -> np.ndarray:
 def _open_mask(sample: Sample) -> np.ndarray:
     with readable(f"the mask of {sample.name}"):
         picture = ImageOps.exif_transpose(Image.open(BytesIO(_bytes(sample.mask or b""))))
-        values = np.atleast_3d(picture)[..., : 3 if picture.mode.startswith("RGB") else 1]
+        values = np.atleast_3d(np.asarray(picture))[..., : 3 if "RGB" in picture.mode else 1]
     if values.dtype.kind == "f" or (values != values[..., :1]).any():
         raise InputError(f"the mask of {sample.name} must hold class numbers, not colours")
     return values[..., 0].astype(np.uint32)

@@ -14,6 +14,7 @@ MOST_NUMBERED_CLASSES, DEEPEST = 1000, 4
 _FILES = "path", "filepath", "filename", "file", "imagepath", "image", "imagename", "imageid", "id"
 _LABELS = "classid", "label", "class", "category", "classname", "target"
 _NO_DATA = "meta", "samplesubmission"
+_TABLE_NAME = re.compile(r"train|test|\bval|label|annotation|\bgt\b|truth")
 _KAGGLE_FRAME = re.compile(r"(\d{5})_(\d{5})_\d{5}")  # A class, a track, and a frame of it.
 
 Row = tuple[int, dict[str, str]]
@@ -47,15 +48,18 @@ def read_tables(folder: Path) -> Dataset | None:
     """None if no table labels pictures, or if class folders say just the same."""
     files, splits = _Files(folder), dict[str, list[Sample]]()
     for listing in visible(folder):
-        if listing.suffix.lower() in (".csv", ".tsv") and _plain(listing.stem) not in _NO_DATA:
-            words = re.findall("[a-z]+", listing.stem.lower())
-            split = next((name for name in HELD_OUT if name in words), "train")
-            if (samples := _read(listing, files, split)) and split in splits:
+        if listing.suffix.lower() not in (".csv", ".tsv") or _plain(listing.stem) in _NO_DATA:
+            continue
+        words = re.findall("[a-z]+", listing.stem.lower())
+        split = next((name for name in HELD_OUT if name in words), "train")
+        if not _TABLE_NAME.search(" ".join(words)) and len(files.folders()) > 1:
+            _check_stray(listing, files)
+        elif samples := _read(listing, files, split):
+            if splits.setdefault(split, samples) is not samples:
                 raise InputError(f"{folder} has a second table of {split} pictures, {listing.name}")
-            splits |= {split: samples} if samples else {}
     test = next((splits[name] for name in HELD_OUT if name in splits), [])
     every = (train := splits.get("train", [])) + test
-    if _sorted_into_folders(every):
+    if _sorted_into_folders(every, folder):
         return None
     numbers = {sample.label: class_number(str(sample.label)) for sample in every}
     if None in numbers.values():
@@ -68,17 +72,32 @@ def read_tables(folder: Path) -> Dataset | None:
     return Dataset(numbered_classes(folder, count), train, test or None)
 
 
-def _sorted_into_folders(samples: list[Sample]) -> bool:
-    return all(Path(sample.name).parent.name == sample.label for sample in samples)
+def _sorted_into_folders(samples: list[Sample], folder: Path) -> bool:
+    """Whether each label has a class folder to itself."""
+    pairs = {(Path(s.name).parent.relative_to(folder).parts, s.label) for s in samples}
+    if not all(own and "/".join(own[:-1]).lower() in ("", "train", *HELD_OUT) for own, _ in pairs):
+        return False
+    named = {(own[-1], label) for own, label in pairs}
+    names, labels = {name for name, _ in named}, {label for _, label in named}
+    splits = any(_TABLE_NAME.match(name.lower()) and name != label for name, label in named)
+    return len(named) == len(names) == len(labels) and not splits
+
+
+def _check_stray(listing: Path, files: "_Files") -> None:
+    """A table of any other name, beside what may be class folders, must not contradict them."""
+    try:
+        samples = _read(listing, files, "train")
+    except InputError:
+        return
+    if not _sorted_into_folders(samples, listing.parent):
+        raise InputError(
+            f"{listing} labels pictures otherwise than their folders do; name it labels.csv to use"
+            " it, or move it away"
+        )
 
 
 def _read(listing: Path, files: "_Files", split: str) -> list[Sample]:
-    try:
-        columns, rows = read_rows(listing)
-    except InputError:
-        if sum(path.is_dir() for path in visible(listing.parent)) > 1:
-            return []  # A stray file among class folders.
-        raise
+    columns, rows = read_rows(listing)
     file, label = (next((n for n in names if n in columns), None) for names in (_FILES, _LABELS))
     samples: dict[Path, Sample] = {}
     for number, cells in rows if file and label else []:
@@ -107,6 +126,9 @@ class _Files:
         for path in visible(folder) if depth else []:
             if path.is_dir():
                 self._index(path, depth - 1)
+
+    def folders(self) -> list[Path]:
+        return [path for path in visible(self._folder) if path.is_dir()]
 
     def find(self, name: str, split: str) -> list[Path]:
         if not self._by_name:

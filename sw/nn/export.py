@@ -170,7 +170,7 @@ class _Exporter:
                 return self._then(name, layer.fused(source), x, exponent=0)
             case Positions():
                 return self._then(name, ops.Flatten(), x)
-            case nn.Upsample(mode="nearest", size=None, scale_factor=scale):
+            case nn.Upsample(mode="nearest", size=None, scale_factor=scale) if scale:
                 down, across = scale if isinstance(scale, tuple) else (scale, scale)
                 if down % 1 == across % 1 == 0:
                     return self._then(name, ops.Upsample(factors=(int(down), int(across))), x)
@@ -215,7 +215,7 @@ class _Exporter:
         """Down first, so that the rows that its sums must store are still short."""
         kernel, factor = layer.kernel, layer.factor
         for way, order in (("down", 1), ("across", -1)) if factor > 1 else ():
-            x = self._then(f"{name}_{way}", ops.Upsample(factors=(factor, 1)[::order]), x)
+            x = self._then(f"{name}_{way}", ops.Upsample(factors=pair((factor, 1)[::order])), x)
             sums = _pool(ops.SumPool, (kernel, 1)[::order], 1, (kernel // 2, 0)[::order])
             x = self._average(f"{name}_{way}_sum", sums, kernel, x)
         return x

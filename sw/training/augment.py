@@ -10,7 +10,7 @@ from sw.data.samples import IGNORED
 
 SHIFT = 0.08
 WARP_DEGREES, WARP_SCALE, WARP_SHEAR, WARP_SHIFT = 10, 0.12, 0.06, 0.06
-ZOOMS = 0.8, 1.6
+LEAST_ZOOM, MOST_ZOOM = 0.8, 1.6
 LIGHT_GAIN, LIGHT_GAMMA, LIGHT_TINT = 0.35, 0.35, 0.06  # Greatest logarithms.
 ERASED_SHARE, ERASED_SIDES = 0.3, (0.1, 0.35)
 
@@ -68,7 +68,7 @@ def _warps(count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _zooms(count: int, rng: np.random.Generator) -> np.ndarray:
-    shown = np.exp(-rng.uniform(*np.log(ZOOMS), (count, 1, 1)))
+    shown = np.exp(-rng.uniform(np.log(LEAST_ZOOM), np.log(MOST_ZOOM), (count, 1, 1)))
     shift = rng.uniform(-1, 1, (count, 2, 1)) * np.maximum(abs(1 - shown), 2 * WARP_SHIFT)
     return np.concatenate([shown * np.eye(2), shift], 2)
 

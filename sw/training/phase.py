@@ -68,11 +68,11 @@ class Phase:
                     calibrate(loss.network, train, recipe, crew)
                 if not crew.leads:
                     continue
-                self._save(loss, optimizer, epoch)
                 if (start := time.monotonic()) >= validation_due or epoch == epochs:
                     figures |= measure(loss.network, validation)
                     validation_due = start + (time.monotonic() - start) * TRAINING_PER_VALIDATION
                 record(epoch, figures | {"learning_rate": optimizer.param_groups[0]["lr"]})
+                self._save(loss, optimizer, epoch)
         loss.place("cpu")
 
     def _begin(

@@ -96,7 +96,7 @@ class Run:
     def fit(self) -> dict[str, nn.Module]:
         """Returns each phase's network, on the CPU."""
         keep_freed_memory()
-        networks = {}
+        networks = dict[str, nn.Module]()
         for phase in self.phases:
             loss = self._method.loss(phase.name)
             phase.run(loss, self._recipe, self._fitted, self._held, self._crew)

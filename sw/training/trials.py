@@ -36,7 +36,7 @@ def run_trials(trials: Sequence[Trial], data: Path, out: Path) -> list[Row] | No
     def material(seed: int, masks: bool, kind: type[AnyPicture], picture: str) -> Material:
         return Material(Split.of(data, seed, masks), kind.model_validate_json(picture))
 
-    rows = []
+    rows = list[Row]()
     for trial in trials:
         method_for(trial.recipe, classes=2)  # Shows a bad one before any time is spent.
     with assembled() as crew:

@@ -39,6 +39,8 @@ def test_train_then_eval_and_run(tiny_recipe, colours, tmp_path):
         lutloom("eval", "--model", out / "model.yaml", "--data", colours, "--json")
     )
     assert metrics["frames"] == 18 and metrics["accuracy"] > 0.9
+    assert (metrics["weights"], metrics["weight_bytes"]) == (447, 224)
+    assert np.sum(metrics["confusion"], 1).tolist() == [6, 6, 6]
     assert lutloom("run", "--model", out, colours / "red" / "3.png").endswith(": red\n")
 
 

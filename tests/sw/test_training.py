@@ -1,15 +1,19 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sw import golden
+from sw import golden, zoo
 from sw.data import open_dataset
 from sw.data.samples import load_labels
 from sw.errors import InputError
 from sw.inputs import encode_samples, held_out_samples
 from sw.model import load_model
 from sw.recipe import load_recipe
+from sw.training.origin import network_state
 from sw.training.phase import Phase
 from sw.training.run import train
 
@@ -19,6 +23,9 @@ from sw.training.run import train
     [
         ("tiny_recipe", "quantization.scheme=unsigned"),
         ("tiny_recipe", "quantization.scheme=paper"),
+        ("tiny_recipe", "picture.crop=0.8"),
+        ("tiny_recipe", "network.form=addernet"),
+        ("plane_recipe", "training.optimizer=adam"),
         ("binary_recipe", "network.prelu=true"),
         ("binary_recipe", "picture.steps=null"),
         ("plane_recipe", "quantization={weight_bits: 8, activation_bits: 8}"),
@@ -80,12 +87,48 @@ def test_training_pictures_are_not_scored_under_other_names(tiny_recipe, colours
     assert {sample.digest() for sample in held_out_samples(model, open_dataset(colours))} == unseen
 
 
+def test_a_run_from_another_keeps_its_layers_and_remembers_its_pictures(
+    tiny_recipe, colours, tmp_path
+):
+    first = train(load_recipe(tiny_recipe, epochs=1), colours, tmp_path / "first")
+    shutil.rmtree(colours / "blue")
+    start, recipe = tmp_path / "first" / "model.yaml", load_recipe(tiny_recipe, ["seed=1"], 0)
+    second = train(recipe, colours, tmp_path / "second", start)
+    old, new = (network_state(tmp_path / n / "teacher.safetensors") for n in ("first", "second"))
+    assert old["adder2.weight"].equal(new["adder2.weight"]) and len(new["classifier.weight"]) == 2
+    assert second.provenance["trained"] and set(first.seen) < set(second.seen)
+    with pytest.raises(InputError, match="other settings or data"):
+        train(recipe, colours, tmp_path / "second")
+    for name, cause in (("q_a2nn_4bit", "no layer of"), ("bnn_gtsrb", "no teacher.safetensors")):
+        with pytest.raises(InputError, match=cause):
+            train(recipe, colours, tmp_path / "third", zoo.find_model(name))
+
+
+def test_a_killed_command_resumes_to_the_same_model_and_logs_each_epoch_once(
+    tiny_recipe, colours, tmp_path
+):
+    whole = train(load_recipe(tiny_recipe, ["teacher.epochs=40"]), colours, tmp_path / "whole")
+    command = [sys.executable, "-m", "gen", "train", "--recipe", tiny_recipe, "--data", colours]
+    command += ["--out", out := tmp_path / "killed", "--set", "teacher.epochs=40"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("teacher 3/"))
+        process.kill()
+    assert not (out / "model.yaml").exists()
+    subprocess.run(command, check=True)
+    assert load_model(out / "model.yaml").fingerprint() == whole.fingerprint()
+    losses = EventAccumulator(str(out / "logs" / "teacher")).Reload().Scalars("training/loss")
+    assert [event.step for event in losses] == [*range(1, 41)]
+    assert losses[-1].value < losses[0].value
+
+
 BAD_SETTINGS = {
     "tiny_recipe": [
         ("quantization.bits=11", "quantization.bits"),
         ("teacher.epocs=3", "teacher.epocs"),
         ("network.layers.9.filters=3", "no place"),
         ("seed", "KEY=VALUE"),
+        ("quantization.bits=1", "an adder layer needs quantization.bits of 2"),
+        ("picture.bands=[1, 2]", "channels must be 1, 3 or the number of bands"),
         ("network.layers.1.kernel=9", "larger than its 8-pixel map"),
     ],
     "binary_recipe": [
@@ -94,7 +137,9 @@ BAD_SETTINGS = {
         ("network.blocks.0.pad_value=5", "network.blocks.0: pad_value must be within"),
         ("network.blocks=[{filters: 4096}, {filters: 4096}]", "blocks.1: .* 67,108,864 weights"),
         ("teacher.epochs=3", "teacher"),
+        ("network.half.complete=true", "only `experiment` takes it"),
     ],
+    "segmenter_recipe": [("seed=1", "needs a mask for each picture")],
     "plane_recipe": [
         ("network.bottlenecks.0.expansion=0", "network.bottlenecks.0.expansion"),
         ("network.bottlenecks=[{filters: 4096}, {filters: 4096}]", "bottlenecks.1: .* weights"),

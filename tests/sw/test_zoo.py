@@ -14,7 +14,7 @@ from sw.operators import Adder
 from sw.protocol import model_tag
 from sw.recipe import load_recipe
 from sw.training.batches import Pictures
-from sw.training.scoring import predict
+from sw.training.scoring import measure, predict
 
 NAME = "q_a2nn_4bit.yaml"
 
@@ -64,4 +64,4 @@ def test_the_network_equals_the_golden_model_on_all_test_pictures(eurosat):
     real = np.ldexp(scores[:, :, 0, 0], model.output_exponent)
     assert len(real) == 5400 and np.array_equal(real, predict(bundled_network("student"), pictures))
     ours = (model.labels(scores) == labels).mean()
-    assert ours >= max(0.92, accuracy(bundled_network("teacher"), pictures) - 0.015)
+    assert ours >= max(0.92, measure(bundled_network("teacher"), pictures)["accuracy"] - 0.015)
