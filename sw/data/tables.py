@@ -55,8 +55,9 @@ def read_tables(folder: Path) -> Dataset | None:
         if not _TABLE_NAME.search(" ".join(words)) and len(files.folders()) > 1:
             _check_stray(listing, files)
         elif samples := _read(listing, files, split):
-            if splits.setdefault(split, samples) is not samples:
+            if split in splits:
                 raise InputError(f"{folder} has a second table of {split} pictures, {listing.name}")
+            splits[split] = samples
     test = next((splits[name] for name in HELD_OUT if name in splits), [])
     every = (train := splits.get("train", [])) + test
     if _sorted_into_folders(every, folder):

@@ -10,6 +10,6 @@ network:
     - {kind: adder, filters: 64}
   head: average
 quantization: {bits: 4, scheme: unsigned}
-augment: [mirror, rotate]
-teacher: {epochs: 50, learning_rate: 0.05, batch: 32, weight_decay: 0.0005}
-student: {epochs: 24, learning_rate: 0.01, batch: 64, weight_decay: 0.0001}
+augment: [mirror, rotate, shift]
+teacher: {epochs: 120, learning_rate: 0.05, batch: 32, weight_decay: 0.0005}
+student: {epochs: 36, learning_rate: 0.01, batch: 64, weight_decay: 0.0001}
