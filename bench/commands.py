@@ -1,6 +1,7 @@
 """Times the quick commands: `python -m bench.commands [--model MODEL] [--data DATA]`."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,11 +11,14 @@ from typing import Annotated
 import typer
 from tabulate import tabulate
 
+from sw import cache
+
 
 def timed(line: str, *more: object) -> tuple[float, dict]:
     start = time.perf_counter()
     command = [sys.executable, "-m", "gen", *line.split(), *map(str, more), "--json"]
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    fresh = {cache.VARIABLE: "off", **os.environ}
+    output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=fresh).stdout
     return time.perf_counter() - start, json.loads(output)
 
 

@@ -22,7 +22,7 @@ from gen.critical_path import named_path
 from gen.plan import Plan
 from gen.synthesis import netlist_sources, synthesise
 from gen.toolchains import Toolchain, toolchain_of
-from gen.tools import run_tool, stop_tools, write_verilog
+from gen.tools import run_or_reuse, run_tool, stop_tools, write_verilog
 from gen.verify import CORE_FILE
 from hw.cost import Cost
 from hw.top import Pll
@@ -152,13 +152,11 @@ def _run_nextpnr(board: Board, folder: Path, seed: int, seconds: float | None) -
         f"-q {board.chip.nextpnr_flag} --package {board.package} {own} --json top.json {PLACER}"
         f" --seed {seed} --timing-allow-fail --log {seed}.log --report {seed}.json"
     )
-    run_tool(
-        toolchain.nextpnr,
-        arguments.split(),
-        folder,
-        seconds,
+    run_or_reuse(
+        toolchain.nextpnr, arguments.split(), folder, ["top.json", toolchain.constraints],
+        [f"{seed}.{suffix}" for suffix in ("txt", "log", "json")], seconds,
         partial(is_circling, folder / f"{seed}.log"),
-    )
+    )  # fmt: skip
 
 
 def is_circling(log_file: Path) -> bool:

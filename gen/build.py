@@ -38,7 +38,7 @@ def files(toolchain: Toolchain) -> list[str]:
     return [*bitstream.files(toolchain), SUMMARY_FILE, PAGE_FILE, REPORT_FILE]
 
 
-_EVERY_FILE = sorted(
+EVERY_FILE = sorted(
     {name for toolchain in TOOLCHAINS.values() for name in files(toolchain)} | {WEIGHTS_FILE}
 )
 
@@ -79,7 +79,7 @@ def build(
     With `netlist`, the first few `frames` also go through the synthesised chip.
     """
     toolchain, few = toolchain_of(board), frames[:NETLIST_FRAMES] if netlist else None
-    check_folder(out, _EVERY_FILE)
+    check_folder(out, EVERY_FILE)
     if not is_bundled(board):
         bitstream.check_pins(board)
     started, mhz, fill, problem = time.monotonic(), None, toolchain.fullest, ""
@@ -114,6 +114,6 @@ def build(
             (folder / SUMMARY_FILE).write_text(summary(report), "utf-8")
             (folder / PAGE_FILE).write_text(render_page(report), "utf-8")
             names = files(toolchain) + _add_weights(plan, folder, toolchain.bitstream)
-            publish(folder, out, names, _EVERY_FILE)
+            publish(folder, out, names, EVERY_FILE)
             return report
     raise ToolError(f"no bitstream after {ATTEMPTS} attempts: {problem}")

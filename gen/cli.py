@@ -11,7 +11,7 @@ from gen.commands import board, design, models, parts, use
 from sw.errors import InputError, ToolError, VerificationError
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    "build": design.build, "plan": design.plan, "sim": design.sim,
+    "build": design.build, "plan": design.plan, "sim": design.sim, "explore": design.explore,
     "flash": board.flash, "doctor": board.doctor,
     "run": use.run, "eval": use.evaluate, "selftest": use.selftest,
     "core": parts.core, "pe": parts.pe,

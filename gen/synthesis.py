@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 
 from gen.toolchains import Toolchain
-from gen.tools import run_tool
+from gen.tools import run_or_reuse, run_tool
 
 OPEN = ["x"]
 
@@ -34,7 +34,8 @@ def synthesise(folder: Path, sources: Sequence[str], top: str, toolchain: Toolch
         f"{synth} -run map_ffs:check",
         "check -assert; stat; blackbox =A:whitebox; write_json top.json",
     ]
-    run_tool("yosys", ["-q", "-e", "conflict", "-l", "yosys.log", "-p", "; ".join(script)], folder)
+    arguments = ["-q", "-e", "conflict", "-l", "yosys.log", "-p", "; ".join(script)]
+    run_or_reuse("yosys", arguments, folder, sources, ["top.json", "yosys.log"])
     netlist = json.loads((folder / "top.json").read_text())
     open_carry_chains(netlist["modules"][top])
     (folder / "top.json").write_text(json.dumps(netlist))

@@ -7,8 +7,10 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
+from sw.cache import reusing
 from sw.errors import ToolError
 
 _YOWASP = {
@@ -27,7 +29,7 @@ def run_tool(
     is_stuck: Callable[[], bool] = lambda: False,
 ) -> str:  # fmt: skip
     """Returns what it printed. Paths must be relative to `folder`, all that YoWASP can see."""
-    variable = name.upper().replace("-", "_")
+    variable = _variable(name)
     module, function = _YOWASP[name]
     launch = f"import sys, {module}; sys.exit({module}.{function}(sys.argv[1:]))"
     command = [sys.executable, "-c", launch]
@@ -60,6 +62,27 @@ def run_tool(
     return output
 
 
+def _variable(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
+def run_or_reuse(
+    name: str, arguments: Sequence[str], folder: Path, inputs: Sequence[str],
+    outputs: Sequence[str], seconds: float | None = None,
+    is_stuck: Callable[[], bool] = lambda: False,
+) -> None:  # fmt: skip
+    """`inputs` are all that it reads. A user's own program may change unseen, so it always runs."""
+
+    def run() -> str:
+        return run_tool(name, arguments, folder, seconds, is_stuck)
+
+    if os.environ.get(_variable(name)):
+        run()
+        return
+    settings = name, version(_YOWASP[name][0]), [*arguments]
+    reusing(settings, [folder / n for n in inputs], [folder / n for n in outputs], run)
+
+
 def stop_tools() -> None:
     """Ends the tools that other threads are waiting for."""
     for process in list(_running):
@@ -70,5 +93,6 @@ def write_verilog(rtlil: str, path: Path) -> None:
     source = path.with_suffix(".il")
     source.write_text(rtlil, "utf-8")
     script = f"read_rtlil {source.name}; proc -norom; opt_clean; memory_collect"
-    run_tool("yosys", ["-q", "-p", f"{script}; write_verilog {path.name}"], path.parent)
+    arguments = ["-q", "-p", f"{script}; write_verilog {path.name}"]
+    run_or_reuse("yosys", arguments, path.parent, [source.name], [path.name])
     source.unlink()

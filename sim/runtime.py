@@ -16,16 +16,18 @@ _OBJECTS = "verilated*.o"
 _DAY = 86_400
 
 
+def programs() -> list[tuple[Path, int]]:
+    """The `verilator` and the compiler that are on PATH, with the times of their last change."""
+    paths = (Path(path).resolve() for name in ("verilator", "g++") if (path := shutil.which(name)))
+    return [(path, path.stat().st_mtime_ns) for path in paths]
+
+
 @contextmanager
 def kept_runtime(build_folder: Path, settings: object) -> Iterator[None]:
-    """Around a build in that folder, with the `verilator` and the compiler that are on PATH."""
-    programs = [
-        Path(path).resolve() for name in ("verilator", "g++") if (path := shutil.which(name))
-    ]
-    key = repr([settings, *((path, path.stat().st_mtime_ns) for path in programs)])
+    """Around a build in that folder, with those `programs`."""
+    key = repr([settings, *programs()])
     cache = platformdirs.user_cache_path("lutloom") / "runtime"
     cache /= hashlib.sha256(key.encode()).hexdigest()[:16]
-    build_folder.mkdir()
     for kept in cache.glob(_OBJECTS):
         # make builds it again unless it is newer than the makefile that is yet to be written.
         os.utime(shutil.copy(kept, build_folder), (time.time() + _DAY,) * 2)

@@ -3,8 +3,10 @@
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -13,14 +15,16 @@ from cocotb_tools import config
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import Verilog, get_runner
 
-from sim.runtime import kept_runtime
+from sim.runtime import kept_runtime, programs
 from sim.verilator import scheduling_flags, search_path
+from sw.cache import reusing
 from sw.errors import ToolError
 from sw.files import replacing
 
 HERE = Path(__file__).parent
 CELL_MODELS = [HERE / "ecp5_cells.sv", HERE / "ice40_cells.sv"]
 
+TIMESCALE = "1ps", "1ps"
 _FLAGS = (
     "--timing", "-O3", "--no-public-flat-rw", "-Wno-fatal", "-Wno-lint", "-Wno-style",
     "--output-split", "40000", "--unroll-count", "64",
@@ -38,8 +42,9 @@ def copy_cell_models(family: str, path: Path) -> None:
 
 
 def _linked(target: Path, folder: Path) -> Any:
-    (link := folder / target.name).symlink_to(target)
-    return link
+    """Its path is relative, so that a simulator that is reused finds its own folder's."""
+    (folder / target.name).symlink_to(target)
+    return Path(folder.name, target.name)
 
 
 class Simulator:
@@ -58,23 +63,30 @@ class Simulator:
         flags = [*_FLAGS, *scheduling_flags(), *["--no-trace-params"] * traced]
         # lutloom and cocotb may be installed under a path with spaces, so links lead to them.
         (links := folder / "links").mkdir()
+        (compiled := folder / "compiled").mkdir()
+        (compiled / "links").symlink_to(links)
         shared = {name: _linked(getattr(config, name), links) for name in ("share_dir", "libs_dir")}
         marks = [f'public_flat_rw -module "{top}" -var "{name}"\n' for name in public]
         # Deeper signals would make a frame's trace take gigabytes.
         marks += [f'tracing_off -scope "*"\ntracing_on -scope "{top}" -levels 3\n'] * traced
         (control := folder / "public.vlt").write_text("".join(["`verilator_config\n", *marks]))
-        files = [Verilog(shutil.copy(file, links)) for file in (*sources, *CELL_MODELS)]
-        with (
-            self._step("Verilator", "compile.log") as log,
-            patch.multiple(config, **shared),
-            kept_runtime(folder / "compiled", (flags, _MAKE_FLAGS, bool(public))),
-        ):
-            self._runner.build(
-                sources=[control, *files],
-                hdl_toplevel=top, parameters=parameters, build_args=flags, waves=traced,
-                defines=defines,
-                build_dir=folder / "compiled", timescale=("1ps", "1ps"), log_file=log,
-            )  # fmt: skip
+        files = [Path(shutil.copy(file, links)) for file in (*sources, *CELL_MODELS)]
+
+        def build() -> None:
+            with (
+                patch.multiple(config, **shared),
+                kept_runtime(compiled, (flags, _MAKE_FLAGS, bool(public))),
+            ):
+                self._runner.build(
+                    sources=[control, *map(Verilog, files)], hdl_toplevel=top, build_args=flags,
+                    parameters=parameters, waves=traced, defines=defines, build_dir=compiled,
+                    timescale=TIMESCALE, log_file=log,
+                )  # fmt: skip
+
+        with self._step("Verilator", "compile.log") as log:
+            settings = top, {**parameters}, {**defines}, traced, flags, _MAKE_FLAGS, TIMESCALE
+            tools = programs(), version("cocotb"), sys.version
+            reusing((settings, tools), [control, *files], [compiled / top], build)
 
     def passes(self, test_module: str, waves: Path | None = None) -> bool:
         """Runs the module's cocotb tests, with `folder` as their working directory.
@@ -85,6 +97,7 @@ class Simulator:
             results = self._runner.test(
                 test_module=test_module, hdl_toplevel=self._top, test_dir=self.folder,
                 results_xml=str(self.folder / "results.xml"), log_file=log, waves=bool(waves),
+                build_dir=self.folder / "compiled", hdl_toplevel_lang="verilog",
             )  # fmt: skip
             tests, failures = get_results(results)
         if waves:

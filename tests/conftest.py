@@ -8,6 +8,7 @@ from PIL import Image
 
 # Test processes already fill the cores, and spinning thread pools would only fight them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("LUTLOOM_CACHE", "off")
 
 # Most examples are seeds, and shrinking one only runs more simulations.
 settings.register_profile(

@@ -1,4 +1,4 @@
-"""From a model to a design: `plan`, `sim` and `build`."""
+"""From a model to a design: `plan`, `sim`, `build` and `explore`."""
 
 import json
 import logging
@@ -11,6 +11,7 @@ import typer
 
 from boards import DEFAULT_BOARD
 from gen import options as o
+from sw.errors import InputError, ToolError
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,43 @@ def plan(
 
     report = make_report(loaded, make_plan(loaded.graph, target, rate))
     show(report | {"seconds": time.monotonic() - started}, as_json)
+
+
+def explore(
+    model: o.ModelName, board: o.BoardName = DEFAULT_BOARD,
+    points: Annotated[int, typer.Option(min=2, max=100, help="At most so many designs.")] = 8,
+    building: Annotated[bool, typer.Option("--build", help="Verify and route each.")] = False,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Local builds at once.")] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Build on this Dask scheduler's workers.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="By default build/MODEL-BOARD-explore.")] = None,
+    as_json: o.Json = False,
+) -> None:  # fmt: skip
+    """Show rate against resources, as a table and a plot."""
+    if (cluster or jobs) and not building:
+        raise InputError("--cluster and --jobs say where builds run, so they need --build")
+    target, loaded, name = o.board_named(board), o.model_named(model), o.short_name(model)
+    out = out or Path("build") / f"{name}-{target.name}-explore"
+    from gen import explore as e
+    from gen.boards import is_bundled
+    from gen.folders import check_writable
+
+    check_writable(out)
+    found = e.plan_points(loaded, target, points)
+    if building:
+        with e.open_executor(cluster, jobs) as executor:
+            own = target.name if is_bundled(target) else Path(board)
+            e.build_points(found, loaded, name, own, executor, out)
+    out.mkdir(parents=True, exist_ok=True)
+    e.write_plot(found, plot := out / "explore.png")
+    print(
+        json.dumps({"points": found, "plot": str(plot)})
+        if as_json
+        else f"{e.as_table(found)}\n{plot}"
+    )
+    if failed := [point["fps"] for point in found if "error" in point]:
+        raise ToolError(f"these rates did not build: {', '.join(failed)}")
 
 
 def sim(

@@ -63,3 +63,13 @@ def test_the_bundled_model_equals_the_golden_model_on_200_test_pictures(eurosat)
     result = verify(plan, real_frames(model, eurosat, 200))
     assert result.frames == 200
     assert result.cycles_per_frame == pytest.approx(plan.cycles, rel=0.02)
+
+
+def test_a_simulator_is_reused_for_the_same_design_and_for_no_other(tmp_path, monkeypatch):
+    monkeypatch.setenv("LUTLOOM_CACHE", str(tmp_path))
+    kept = []
+    for seed in (0, 0, 1):
+        graph = tiny_classifier(seed)
+        verify(make_plan(graph, BOARD, 100), frames_for(np.random.default_rng(0), graph.input))
+        kept.append({path.stat().st_ino for path in tmp_path.glob("results/*")})
+    assert kept[0] == kept[1] and kept[1] < kept[2] and len(kept[2]) == 2 * len(kept[0]) == 4
