@@ -1,6 +1,5 @@
 """From a picture's file to 8-bit pixels: one path for training and use."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -110,6 +109,8 @@ def _values(encoded: bytes, source: object, reading: Reading) -> np.ndarray:
     """The chosen bands; or else one grey or three colours, without alpha."""
     with readable(source):
         values, alpha = _bands(encoded, source)
+    if values.ndim != 3 or not values.size or values.dtype.kind not in "uif":
+        raise InputError(f"{source} is no flat picture, but holds {values.dtype}{values.shape}")
     count = values.shape[2]
     if reading.bands:
         if max(reading.bands) > count:
@@ -167,8 +168,5 @@ def readable(source: object) -> Iterator[None]:
         raise
     except Image.UnidentifiedImageError:
         raise InputError(f"{source} is not a picture in a known format") from None
-    except (
-        OSError, SyntaxError, ValueError, LookupError, RuntimeError, struct.error,
-        Image.DecompressionBombError,
-    ) as error:  # fmt: skip
+    except Exception as error:  # The decoders' errors share no base class.
         raise InputError(f"{source} cannot be read as a picture: {error}") from None

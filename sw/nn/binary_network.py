@@ -10,7 +10,7 @@ from sw.errors import InputError
 from sw.graph import within_limits
 from sw.nn.binary import BinaryConv2d, Positions, ScoreSum, Sign, SignNorm
 from sw.nn.layers import Norm
-from sw.nn.network import check_weights
+from sw.nn.network import WeightBudget
 from sw.nn.quantize import Grid, Quantizer
 from sw.operators import TensorType, windowed
 from sw.preprocess import Preprocess
@@ -35,13 +35,14 @@ def build_binary_network(recipe: BinaryRecipe, classes: int) -> nn.Sequential:
     layers: OrderedDict[str, nn.Module] = OrderedDict(input=source)
     tensor = TensorType(binary_preprocess(picture).channels, *picture.size, 0, 1)
     blocks: list[HalfBlock] = [*network.blocks, network.half]
+    budget = WeightBudget()
     for number, block in enumerate(blocks, 1):
         if block.dimensions == 1 and tensor.height > 1:
             layers["flatten"] = Positions()
             tensor = TensorType(tensor.channels, 1, tensor.pixels, 0, 1)
         filters = block.filters if isinstance(block, Block) else classes
         try:
-            conv, tensor = _convolution(block, tensor, filters, source)
+            conv, tensor = _convolution(block, tensor, filters, source, budget)
         except (InputError, ValueError) as error:
             place = f"blocks.{number - 1}" if isinstance(block, Block) else "half"
             raise InputError(f"network.{place}: {error}") from None
@@ -66,7 +67,7 @@ def build_binary_network(recipe: BinaryRecipe, classes: int) -> nn.Sequential:
 
 
 def _convolution(
-    block: HalfBlock, x: TensorType, filters: int, source: Quantizer
+    block: HalfBlock, x: TensorType, filters: int, source: Quantizer, budget: WeightBudget
 ) -> tuple[BinaryConv2d, TensorType]:
     flat = block.dimensions == 1
     kernel, pool = ((1 if flat else side, side) for side in (block.kernel, block.pool))
@@ -74,7 +75,7 @@ def _convolution(
     grid = source.grid
     pad_value = grid.low if block.pad_value is None and grid.spacing > 1 else block.pad_value or 0
     sums = within_limits(replace(windowed(x, kernel, block.stride, padding * 2), channels=filters))
-    check_weights(x.channels * filters * math.prod(kernel))
+    budget.take(x.channels * filters * math.prod(kernel))
     conv = BinaryConv2d(
         x.channels, filters, kernel, block.stride, padding, source=source, pad_value=pad_value,
         pool=pool, pool_stride=pool_stride or block.pool,

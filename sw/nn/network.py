@@ -19,6 +19,7 @@ from sw.preprocess import Preprocess
 
 PIXEL_EXPONENT = -5
 BRANCH_HEADROOM_BITS = 3
+MOST_WEIGHTS = 1 << 28
 SCORE_GRID = Grid(exponent=-8, low=-(1 << 15), high=(1 << 15) - 1)
 
 Layers = OrderedDict[str, nn.Module]
@@ -33,9 +34,18 @@ def pixel_quantizer(picture: r.Picture) -> Quantizer:
     return Quantizer(Grid(PIXEL_EXPONENT, -picture.zero, 255 - picture.zero))
 
 
-def check_weights(count: int) -> None:
-    if count > MAX_LAYER_WEIGHTS:
-        raise InputError(f"it has more than the limit of {MAX_LAYER_WEIGHTS:,} weights")
+class WeightBudget:
+    """Refuses a layer before its weights take any memory."""
+
+    def __init__(self) -> None:
+        self._total = 0
+
+    def take(self, count: int) -> None:
+        self._total += count
+        if count > MAX_LAYER_WEIGHTS:
+            raise InputError(f"it has more than the limit of {MAX_LAYER_WEIGHTS:,} weights")
+        if self._total > MOST_WEIGHTS:
+            raise InputError(f"it passes the limit of {MOST_WEIGHTS:,} weights in all")
 
 
 class _Builder:
@@ -45,7 +55,7 @@ class _Builder:
         self.x = TensorType(recipe.picture.channels, *recipe.picture.size, 0, 1)
         self.source, self._number = pixel_quantizer(recipe.picture), 0
         self._quantization = recipe.quantization if quantized else None
-        self._form = recipe.network.form
+        self._form, self._budget = recipe.network.form, WeightBudget()
         self._conv_bits = recipe.quantization.conv_bits if quantized else None
 
     def _ending(self, entry: Quantizer | None = None) -> nn.Module:
@@ -64,7 +74,7 @@ class _Builder:
     def _filters(self, layer: r.FilterLayer) -> Adder2d | IntegerConv2d:
         padding = layer.kernel // 2 if layer.padding is None else layer.padding
         shape = self.x.channels, layer.filters, layer.kernel, layer.stride
-        check_weights(self.x.channels * layer.filters * layer.kernel**2)
+        self._budget.take(self.x.channels * layer.filters * layer.kernel**2)
         self._slide(layer.kernel, layer.stride, padding)
         self.x = within_limits(replace(self.x, channels=layer.filters))
         if layer.kind == "adder":
@@ -138,6 +148,7 @@ class _Builder:
                     f" adder a square one, not {size[0]}x{size[1]}"
                 )
         channels, quantization = self.x.channels, self._quantization
+        self._budget.take(channels * classes * math.prod(size))
         scores = Quantizer(SCORE_GRID) if quantization else nn.Identity()
         if adding:
             self._check_adder_bits()

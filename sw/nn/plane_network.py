@@ -11,7 +11,7 @@ from sw.nn.branches import Concatenation, Residual
 from sw.nn.dense import ArgMax, Enlarge
 from sw.nn.integer import IntegerConv2d, same_padding
 from sw.nn.layers import Average, Bias, GlobalAverage, ScaledNorm
-from sw.nn.network import SCORE_GRID, Layers, check_weights, pixel_quantizer
+from sw.nn.network import SCORE_GRID, Layers, WeightBudget, pixel_quantizer
 from sw.nn.quantize import Grid, Quantizer
 from sw.operators import MAX_KERNEL, SLOPE_UNIT, TensorType
 from sw.recipe import Bottleneck, PlaneRecipe, Pyramid
@@ -31,7 +31,7 @@ class _Builder:
     def __init__(self, recipe: PlaneRecipe):
         self.x = TensorType(recipe.picture.channels, *recipe.picture.size, 0, 1)
         self.source, self._recipe = pixel_quantizer(recipe.picture), recipe
-        bits = recipe.quantization.activation_bits
+        self._budget, bits = WeightBudget(), recipe.quantization.activation_bits
         slope = round(recipe.network.slope * SLOPE_UNIT) / SLOPE_UNIT
         half, below = 1 << bits - 1, (1 << bits) // 8 * (slope > 0)
         self._linear = Grid(min(3 - bits, -(bits // 2)), -half, half - 1)  # At most -4 to 4.
@@ -43,7 +43,7 @@ class _Builder:
     ) -> Layers:  # fmt: skip
         """A convolution, its norm and its LeakyReLU."""
         x, bits = self.x, self._recipe.quantization
-        check_weights(filters * (1 if depthwise else x.channels) * kernel**2)
+        self._budget.take(filters * (1 if depthwise else x.channels) * kernel**2)
         conv = IntegerConv2d(
             x.channels, filters, kernel, stride,
             same_padding((x.height, x.width), kernel, stride, dilation), dilation,
