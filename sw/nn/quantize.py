@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -69,6 +70,14 @@ def nearest_exponent(magnitude: float, code: int) -> int:
     return round(math.log2(max(magnitude, 2.0**-20) / code))
 
 
+def _larger_median(weight: Tensor) -> float:
+    """That of the positive weights or of the negative ones; of two middle values, the smaller."""
+    ordered = np.sort(weight.cpu().numpy(), None)  # Several times as fast as PyTorch's median.
+    below, above = (np.searchsorted(ordered, np.float32(0), side) for side in ("left", "right"))
+    sides = ordered[above:], ordered[:below][::-1]
+    return max(abs(float(side[(len(side) - 1) // 2])) for side in sides if len(side))
+
+
 def weight_grid(weight: Tensor, inputs: Grid, quantization: Quantization) -> Grid:
     bits = quantization.bits
     if quantization.scheme == "unsigned":
@@ -79,9 +88,7 @@ def weight_grid(weight: Tensor, inputs: Grid, quantization: Quantization) -> Gri
     weight, top = weight.detach(), 2 ** (bits - 1) - 1
     exponent = nearest_exponent(float(weight.abs().max()), top)
     if quantization.weight_debias and exponent > 0 and bits >= 3:
-        sides = weight[weight > 0], -weight[weight < 0]
-        median = max(float(side.median()) for side in sides if len(side))
-        exponent = nearest_exponent(median, 2 ** (bits - 2) - 1)
+        exponent = nearest_exponent(_larger_median(weight), 2 ** (bits - 2) - 1)
     return Grid(exponent, -top, top)
 
 

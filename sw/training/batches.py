@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sw.pictures import centre
 from sw.preprocess import Preprocess
 from sw.training.augment import augmented, cropped
 
 VALUES_IN_ORDER = 1 << 17  # Small batches keep wide maps of exact sums near the cache.
+WEIGHTS_PER_VALUE = 4
 
 Batch = tuple[Tensor, Tensor]
 
@@ -32,8 +33,10 @@ class Pictures:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def in_order(self) -> Iterator[Batch]:
-        size = max(1, VALUES_IN_ORDER // self.pixels[0].size)
+    def in_order(self, network: nn.Module) -> Iterator[Batch]:
+        """A network quantizes its weights for each batch, so a large one gets large batches."""
+        weights = sum(parameter.numel() for parameter in network.parameters())
+        size = max(1, max(VALUES_IN_ORDER, weights // WEIGHTS_PER_VALUE) // self.pixels[0].size)
         for start in range(0, len(self), size):
             part = slice(start, start + size)
             yield self._batch(centre(self.pixels[part], *self.seen_size), self.labels[part])

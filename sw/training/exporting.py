@@ -30,7 +30,7 @@ def checked_export(network: nn.Module, pictures: Pictures, trained: bool) -> tup
     count = CHECK_PICTURES if trained and not model.gives_mask else FEW_CHECK_PICTURES
     chosen = np.random.default_rng(0).permutation(len(pictures))[:count]
     pictures = replace(pictures, pixels=pictures.pixels[chosen], labels=pictures.labels[chosen])
-    batches = (model.quantize(inputs.numpy()) for inputs, _ in pictures.in_order())
+    batches = (model.quantize(inputs.numpy()) for inputs, _ in pictures.in_order(network))
     outputs = np.concatenate([golden.run(model.graph, frames) for frames in batches])
     frozen = predict(network, pictures)
     if not np.array_equal(model.scores(outputs).ravel(), frozen.ravel()):

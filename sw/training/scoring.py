@@ -15,7 +15,7 @@ from sw.training.batches import Pictures
 def _outputs(network: nn.Module, pictures: Pictures) -> Iterator[np.ndarray]:
     network = network if next(network.parameters()).is_cpu else copy.deepcopy(network).cpu()
     network.eval()
-    for inputs, _ in pictures.in_order():
+    for inputs, _ in pictures.in_order(network):
         with torch.no_grad():
             outputs = network(inputs)
         yield outputs.numpy()

@@ -127,8 +127,9 @@ def test_a_huge_recipe_is_refused_within_3_gb(colours, tmp_path, cause):
     (path := tmp_path / "r.yaml").write_text(
         f"{HUGE[cause]}teacher: {schedule}\nstudent: {schedule}"
     )
+    options = "--recipe", path, "--data", colours, "--out", tmp_path
     done = subprocess.run(
-        [sys.executable, "-m", "gen", "train", "--recipe", path, "--data", colours, "--out", tmp_path],
+        [sys.executable, "-m", "gen", "train", *options],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30)),
         capture_output=True, text=True,
     )  # fmt: skip

@@ -1,6 +1,6 @@
 format: 1
 weights: {file: model.safetensors, sha256: 
-    203c1f90282c539dfb0ad2a6d97b99c7c2fd2000371a4c69ce9264d35dad0c9c}
+    e86626db00cb034827cabacb0f05b76a1bb9146d20290a66f1ca721248d9ea2a}
 preprocess:
   mean: [96.0, 96.0, 96.0]
   std: [32.0, 32.0, 32.0]
@@ -8,6 +8,7 @@ input:
   shape: [3, 64, 64]
   low: -96
   high: 159
+  step: 1
   exponent: -5
 layers:
 - name: adder1
@@ -89,7 +90,7 @@ layers:
 - name: scores
   inputs: [classifier]
   op: rescale
-  shift: 5
+  shift: 4
   low: -32768
   high: 32767
 output_exponent: -8
@@ -98,9 +99,9 @@ classes: [AnnualCrop, Forest, HerbaceousVegetation, Highway, Industrial, Pasture
 provenance:
   trained: true
   data: eurosat
-  teacher_validation_accuracy: 0.9713
-  validation_accuracy: 0.963
-  float_norm_agreement: 1.0
+  teacher_validation_accuracy: 0.975
+  validation_accuracy: 0.9648
+  float_norm_agreement: 0.999
   recipe:
     picture:
       size: [64, 64]
@@ -116,8 +117,8 @@ provenance:
       - {kind: adder, filters: 64, kernel: 3, stride: 1, padding: null}
       head: average
     quantization: {bits: 4, scheme: unsigned, weight_debias: true}
-    augment: [mirror, rotate]
-    teacher: {epochs: 50, learning_rate: 0.05, batch: 32, weight_decay: 0.0005}
-    student: {epochs: 24, learning_rate: 0.01, batch: 64, weight_decay: 0.0001, feature_debias: 1.0, 
+    augment: [mirror, rotate, shift]
+    teacher: {epochs: 120, learning_rate: 0.05, batch: 32, weight_decay: 0.0005}
+    student: {epochs: 36, learning_rate: 0.01, batch: 64, weight_decay: 0.0001, feature_debias: 1.0, 
         feature_loss: mean}
     seed: 0
