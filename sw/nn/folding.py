@@ -12,7 +12,7 @@ from sw.operators import SLOPE_UNIT, LeakyRescale, Rescale, Scaling, TensorType,
 from sw.staircase import Staircase, spare_bits
 
 SCALE_TERMS = 3
-SCALE_BITS = 12
+SCALE_BITS, FINE_SCALE_BITS = 12, 17
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,20 @@ class Affine:
         signs, top = np.where(self.gain.numpy() < 0, -1, 1), grid.high - grid.low
         return Staircase.of(codes, top, signs, sums.low, sums.high).thresholds(grid.low)
 
-    def rescale(self, grid: Grid, *, multiplied: bool = False) -> Scaling:
-        """Unless `multiplied`, each scale is `SCALE_TERMS` signed powers of two.
+    def rescale(self, grid: Grid, *, multiplied: bool = False, fine: bool = False) -> Scaling:
+        """Unless `multiplied` or `fine`, each scale is `SCALE_TERMS` signed powers of two.
 
         A scale's error vanishes at `centre`.
         """
         gain, centre, bias = self.gain.numpy(), self.centre.numpy(), self.bias.numpy()
-        shift = SCALE_BITS - math.frexp(abs(gain).max() / grid.step)[1]
+        shift = (FINE_SCALE_BITS if fine else SCALE_BITS) - math.frexp(abs(gain).max() / grid.step)[
+            1
+        ]
         shift = min(max(shift, 0), 32)
         unit = 2.0**shift / grid.step
-        scales = np.array([*map(round if multiplied else _few_powers, gain * unit)], np.int64)
+        scales = np.array(
+            [*map(round if multiplied or fine else _few_powers, gain * unit)], np.int64
+        )
         offsets = np.floor(bias * unit - centre * scales + 2.0**shift / 2).astype(np.int64)
         spare = spare_bits(scales, shift)
         scales, offsets, shift = scales >> spare, offsets >> spare, shift - spare

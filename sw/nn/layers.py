@@ -72,12 +72,12 @@ class Requantizing(nn.Module, ABC):
     """A per-channel affine function of sums of `source`'s integers, then `activation`.
 
     In eval mode, with a `Quantizer` as its activation, it gives the exported integers. Clearing
-    `frozen` makes it use the float function there too.
+    `frozen` makes it use the float function there too. Setting `fine` gives it scales of more bits.
     """
 
     def __init__(self, source: Source, activation: nn.Module):
         super().__init__()
-        self.activation, self.frozen = activation, True
+        self.activation, self.frozen, self.fine = activation, True, False
         self._source = (source,)  # In a tuple, it is not saved a second time.
 
     @property
@@ -110,7 +110,7 @@ class Requantizing(nn.Module, ABC):
         affine = self.affine(x.channels, x.pixels)
         if grid.takes_thresholds and not self.multiplied:
             return affine.thresholds(grid, sums)
-        return affine.rescale(grid, multiplied=self.multiplied)
+        return affine.rescale(grid, multiplied=self.multiplied, fine=self.fine)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training or not self.frozen or not isinstance(self.activation, Quantizer):
@@ -119,7 +119,7 @@ class Requantizing(nn.Module, ABC):
         affine = self.affine(x.shape[1], x.shape[2] * x.shape[3])
         if grid.takes_thresholds and not self.multiplied:
             return affine.codes(sums.round_(), grid).float() * grid.step
-        rescale = affine.rescale(grid, multiplied=self.multiplied)
+        rescale = affine.rescale(grid, multiplied=self.multiplied, fine=self.fine)
         return golden.apply(rescale, sums.round_().long()).float() * grid.step
 
 

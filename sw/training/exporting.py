@@ -1,5 +1,6 @@
 """Exports a trained network, and checks the graph on training pictures."""
 
+import copy
 import logging
 from dataclasses import replace
 
@@ -35,14 +36,12 @@ def checked_export(network: nn.Module, pictures: Pictures, trained: bool) -> tup
     frozen = predict(network, pictures)
     if not np.array_equal(model.scores(outputs).ravel(), frozen.ravel()):
         raise VerificationError("the exported graph does not equal the network in eval mode")
-    for layer in network.modules():
-        if isinstance(layer, Requantizing | SignNorm):
-            layer.frozen = False
-    integer, real, truth = labels_of(frozen), labels_of(predict(network, pictures)), pictures.labels
+    integer, real = labels_of(frozen), labels_of(_with_float_norms(network, pictures))
+    truth = pictures.labels
     agreement = float((integer == real).mean())
     log.info("export: %.2f%% of labels agree with the network under float norms", 100 * agreement)
     lost = int((real == truth).sum() - (integer == truth).sum())
     # On a small set, one picture near a tie is already more than half a point.
     if trained and lost > max(1, GREATEST_LOSS * truth.size):
-        raise VerificationError(f"freezing the norms loses {lost} of {truth.size} labels")
+        raise _AccuracyLost(f"freezing the norms loses {lost} of {truth.size} labels")
     return model, round(agreement, 4)

@@ -107,11 +107,12 @@ class Run:
         split, origin, last = self._material.split, self._origin, self.phases[-1].name
         trained = any(p.schedule.epochs for p in self.phases) or bool(origin and origin.trained)
         facts: dict[str, Any] = {"trained": trained, "data": split.name}
+        model, agreement = checked_export(networks[last], self._fitted, trained)
         for name, network in networks.items():
             prefix, scores = "" if name == last else f"{name}_", measure(network, self._held)
             for key in sorted(scores.keys() & {"accuracy", "mean_iou"}):
                 facts[f"{prefix}validation_{key}"] = round(scores[key], 4)
-        model, facts["float_norm_agreement"] = checked_export(networks[last], self._fitted, trained)
+        facts["float_norm_agreement"] = agreement
         facts |= {"started_from": origin.name} if origin else {}
         model = replace(
             model, classes=split.classes,

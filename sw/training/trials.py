@@ -69,9 +69,6 @@ def _adopt(phase: Phase, runs: list[Path]) -> None:
 
 def _finish(trial: Trial, run: Run, material: Material, networks: dict, folder: Path) -> Row:
     row: Row = {"labels": trial.labels, "seed": trial.recipe.seed, "model": None}
-    for key, part in (("validation", "held"), ("test", "test")):
-        pictures = material.pictures(part, run.preprocess)
-        row[key] = {name: measure(network, pictures) for name, network in networks.items()}
     try:
         if has_integer_form(trial.recipe):
             graph = run.export(networks).graph
@@ -81,6 +78,9 @@ def _finish(trial: Trial, run: Run, material: Material, networks: dict, folder: 
             }
     except VerificationError as error:  # A variant that collapses is a result too.
         log.warning("%s has no model: %s", trial.name, error)
+    for key, part in (("validation", "held"), ("test", "test")):
+        pictures = material.pictures(part, run.preprocess)
+        row[key] = {name: measure(network, pictures) for name, network in networks.items()}
     log.info("%s", as_table([row]))
     return row
 

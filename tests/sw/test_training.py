@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from sw import golden, zoo
 from sw.data import open_dataset
 from sw.data.samples import load_labels
-from sw.errors import InputError
+from sw.errors import InputError, VerificationError
 from sw.inputs import encode_samples, held_out_samples
 from sw.model import load_model
 from sw.recipe import load_recipe
@@ -119,6 +119,18 @@ def test_a_killed_command_resumes_to_the_same_model_and_logs_each_epoch_once(
     losses = EventAccumulator(str(out / "logs" / "teacher")).Reload().Scalars("training/loss")
     assert [event.step for event in losses] == [*range(1, 41)]
     assert losses[-1].value < losses[0].value
+
+
+def test_scales_that_lose_accuracy_give_way_to_finer_ones(
+    mixed_recipe, colours, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("sw.nn.folding.SCALE_BITS", -4)
+    model = train(load_recipe(mixed_recipe), colours, tmp_path / "fine")
+    assert model.provenance["float_norm_agreement"] == 1
+    assert abs(model.graph.nodes[-1].op.scales).max() > 1 << 12
+    monkeypatch.setattr("sw.nn.folding.FINE_SCALE_BITS", -4)
+    with pytest.raises(VerificationError, match="freezing the norms loses"):
+        train(load_recipe(mixed_recipe), colours, tmp_path / "coarse")
 
 
 BAD_SETTINGS = {
