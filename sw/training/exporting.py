@@ -22,8 +22,34 @@ GREATEST_LOSS = 0.005
 log = logging.getLogger(__name__)
 
 
+class _AccuracyLost(VerificationError):
+    pass
+
+
 def checked_export(network: nn.Module, pictures: Pictures, trained: bool) -> tuple[Model, float]:
-    """Also returns the share of labels that freezing the norms leaves unchanged."""
+    """Also returns the share of labels that freezing the norms leaves unchanged.
+
+    Rounded scales add up through a deep network of few bits. It is then left with finer ones.
+    """
+    try:
+        return _checked_export(network, pictures, trained)
+    except _AccuracyLost as lost:
+        log.info("export: %s, so the scales get more bits", lost)
+    for layer in network.modules():
+        if isinstance(layer, Requantizing):
+            layer.fine = True
+    return _checked_export(network, pictures, trained)
+
+
+def _with_float_norms(network: nn.Module, pictures: Pictures) -> np.ndarray:
+    network = copy.deepcopy(network)
+    for layer in network.modules():
+        if isinstance(layer, Requantizing | SignNorm):
+            layer.frozen = False
+    return predict(network, pictures)
+
+
+def _checked_export(network: nn.Module, pictures: Pictures, trained: bool) -> tuple[Model, float]:
     preprocess = pictures.preprocess
     model = replace(
         export(network, (preprocess.channels, *pictures.seen_size)), preprocess=preprocess
