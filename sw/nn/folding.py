@@ -52,14 +52,11 @@ class Affine:
         A scale's error vanishes at `centre`.
         """
         gain, centre, bias = self.gain.numpy(), self.centre.numpy(), self.bias.numpy()
-        shift = (FINE_SCALE_BITS if fine else SCALE_BITS) - math.frexp(abs(gain).max() / grid.step)[
-            1
-        ]
-        shift = min(max(shift, 0), 32)
+        bits = FINE_SCALE_BITS if fine else SCALE_BITS
+        shift = min(max(bits - math.frexp(abs(gain).max() / grid.step)[1], 0), 32)
         unit = 2.0**shift / grid.step
-        scales = np.array(
-            [*map(round if multiplied or fine else _few_powers, gain * unit)], np.int64
-        )
+        nearest = round if multiplied or fine else _few_powers
+        scales = np.array([*map(nearest, gain * unit)], np.int64)
         offsets = np.floor(bias * unit - centre * scales + 2.0**shift / 2).astype(np.int64)
         spare = spare_bits(scales, shift)
         scales, offsets, shift = scales >> spare, offsets >> spare, shift - spare
