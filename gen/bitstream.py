@@ -25,6 +25,7 @@ from gen.toolchains import Toolchain, toolchain_of
 from gen.tools import run_or_reuse, run_tool, stop_tools, write_verilog
 from gen.verify import CORE_FILE
 from hw.cost import Cost
+from hw.families.ecp5_pll import Ecp5Pll
 from hw.top import Pll
 from sw.errors import InputError, ToolError
 from sw.model import Model
@@ -90,9 +91,8 @@ def make_bitstream(
 
     While nextpnr runs, so does `meanwhile`, and the netlist must get `netlist_frames` right.
 
-    nextpnr's choices do not depend on the target, so a seed that misses it is run again with the
-    PLL set to what it reached. Reloading the routed design would be quicker, but nextpnr then
-    loses the constants on block RAM pins and writes a wrong bitstream.
+    nextpnr's choices do not depend on the target, so a layout that misses it only needs its PLL
+    set to what it reached.
     """
     toolchain = toolchain_of(plan.board)
     pll = toolchain.pll(plan.board.clock_mhz, mhz)
@@ -118,15 +118,13 @@ def make_bitstream(
     fmax, seed = max((attempts[seed].result(), seed) for seed in routed)
     for _ in range(LOWERINGS):
         if fmax < CLOCK_MARGIN * pll.mhz:
-            pll = toolchain.pll(pll.input_mhz, fmax / CLOCK_MARGIN)
-            log.info("The design reaches %.1f MHz: routing again for %.2f MHz", fmax, pll.mhz)
+            pll, fmax = _lowered(plan, folder, seed, pll, fmax)
             write_top(model, plan, pll, folder)
-            _retune(folder / "top.json", pll)
-            fmax = _route(plan, folder, seed)
 
     report = json.loads((folder / f"{seed}.json").read_text())
-    if late := [n for n, c in report["fmax"].items() if c["achieved"] < c["constraint"]]:
-        raise RoutingError(f"the clock {late[0]} still fails timing")
+    for net, clock in report["fmax"].items():
+        if clock["achieved"] < (pll.mhz if _CORE_CLOCK in net else clock["constraint"]):
+            raise RoutingError(f"the clock {net} still fails timing")
     run_tool(
         toolchain.packer, toolchain.packer_options.format(layout=f"{seed}.txt").split(), folder
     )
@@ -135,6 +133,23 @@ def make_bitstream(
     paths = (p for p in report["critical_paths"] if all(_CORE_CLOCK in p[end] for end in _ENDS))
     path = named_path(next(paths)["path"], netlist, [block.title for block in plan.blocks])
     return Routed(pll.mhz, fmax, toolchain.used(report, netlist), path, checked)
+
+
+def _lowered(plan: Plan, folder: Path, seed: int, pll: Pll, fmax: float) -> tuple[Pll, float]:
+    """Sets an ECP5's dividers in its layout. An iCE40's are scattered, so it is routed again.
+
+    Reloading a routed design into nextpnr is no way: it loses the constants on block RAM pins.
+    """
+    layout, limit = folder / f"{seed}.txt", fmax / CLOCK_MARGIN
+    slower = toolchain_of(plan.board).pll(pll.input_mhz, limit)
+    log.info("The design reaches %.1f MHz, and gets a clock of %.2f MHz", fmax, slower.mhz)
+    if isinstance(pll, Ecp5Pll) and (text := pll.retuned(layout.read_text(), limit)):
+        layout.write_text(text)
+        with (folder / f"{seed}.log").open("a") as file:
+            file.write(f"lutloom: the core's PLL was then set to {slower.mhz:.2f} MHz.\n")
+        return slower, fmax
+    _retune(folder / "top.json", slower)
+    return slower, _route(plan, folder, seed)
 
 
 def _retune(netlist: Path, pll: Pll) -> None:

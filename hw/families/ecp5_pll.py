@@ -47,6 +47,23 @@ class Ecp5Pll:
             "CLKOS_CPHASE": self.output_divider - 1,
         }
 
+    def retuned(self, layout: str, mhz: float) -> str | None:
+        """nextpnr's configuration with this PLL set to the `fastest` clock of at most `mhz`.
+
+        None if the chip has another PLL that cannot be told from this one.
+        """
+        parts, old = layout.split("\n\n"), self._words()
+        own = [n for n, part in enumerate(parts) if set(old) <= set(part.splitlines())]
+        if len(own) != 1:
+            return None
+        for before, after in zip(old, self.fastest(self.input_mhz, mhz)._words(), strict=True):
+            parts[own[0]] = parts[own[0]].replace(before, after)
+        return "\n\n".join(parts)
+
+    def _words(self) -> list[str]:
+        """The chip counts its dividers from 0."""
+        return [f"word: {k} {n - k.endswith('_DIV'):07b}" for k, n in self.dividers().items()]
+
     def attach(
         self, m: Module, pad: Value, board_clock: Value, clock: Value, locked: Value
     ) -> None:

@@ -10,6 +10,7 @@ from gen.boards import load_board
 from gen.build import build, files
 from gen.toolchains import TOOLCHAINS
 from hw.families import ecp5
+from hw.families.ecp5_pll import Ecp5Pll
 from hw.pe import adder
 from sw import zoo
 from sw.errors import InputError, ToolError, VerificationError
@@ -38,9 +39,8 @@ def check_critical_path(report):
 def check_build(out, report):
     routed = json.loads((out / "nextpnr.json").read_text())
     assert json.loads((out / "report.json").read_text()) == report
+    core = routed["fmax"].pop("$glbnet$core_clock")
     assert all(clock["achieved"] >= clock["constraint"] for clock in routed["fmax"].values())
-    core = routed["fmax"]["$glbnet$core_clock"]
-    assert core["constraint"] == pytest.approx(report["clock_mhz"], rel=1e-3)
     assert core["achieved"] == report["fmax_mhz"] >= report["clock_mhz"]
     assert report["resources"]["lut"] == routed["utilization"]["TRELLIS_COMB"]["used"]
     check_critical_path(report)
@@ -77,6 +77,26 @@ def test_a_clock_that_cannot_be_met_is_lowered(tmp_path, monkeypatch):
         / divider["CLKOS_DIV"]
     )
     assert made == pytest.approx(report["clock_mhz"])
+
+
+@pytest.mark.slow
+def test_a_retuned_layout_is_the_one_that_nextpnr_makes_for_that_clock(tmp_path, monkeypatch):
+    monkeypatch.setitem(TOOLCHAINS, "ecp5", replace(TOOLCHAINS["ecp5"], planned_mhz=390.0))
+    build(MODEL, BOARD, 1000, FRAMES, tmp_path / "retuned")
+    monkeypatch.setattr(Ecp5Pll, "retuned", lambda *_: None)
+    build(MODEL, BOARD, 1000, FRAMES, tmp_path / "routed")
+    assert len({path.read_bytes() for path in tmp_path.glob("*/top.bit")}) == 1
+    notes = [
+        path.parent.name for path in tmp_path.glob("*/*.log") if "then set" in path.read_text()
+    ]
+    assert notes == ["retuned"]
+
+
+def test_a_pll_that_has_a_twin_is_not_retuned():
+    pll = Ecp5Pll.fastest(25, 125)
+    own, other = ("\n".join(each._words()) for each in (pll, Ecp5Pll.fastest(25, 140)))
+    assert pll.retuned(f"{other}\n\n{own}", 140) == f"{other}\n\n{other}"
+    assert pll.retuned(f"{own}\n\n{own}", 140) is None
 
 
 def test_a_planted_fault_fails_the_build_and_is_located(tmp_path, monkeypatch):
