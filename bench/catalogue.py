@@ -21,6 +21,7 @@ DATA_SETS = {
     "bnn_gtsrb_tiny": ("GTSRB", "gtsrb"),
     "n_half_gtsrb": ("GTSRB", "gtsrb"),
     "planenet_cifar10": ("CIFAR-10", "cifar10_jpeg"),
+    "pspnet_camvid": ("CamVid", "camvid"),
     "q_a2nn_4bit": ("EuroSAT", "eurosat"),
 }
 
@@ -33,7 +34,7 @@ def entry(name: str, data: Path | None = None) -> dict:
     return {
         "tag": f"{protocol.model_tag(model):08x}",
         "data": title,
-        "accuracy": round(scored["accuracy"], 4),
+        **{key: round(scored[key], 4) for key in ("accuracy", "mean_iou") if key in scored},
         "boards": [board for board in BOARD_FILES if fits(model.graph, load_board(board))],
     }
 

@@ -146,7 +146,8 @@ def list_bundled(as_json: o.Json = False) -> None:
         print(json.dumps(listing | {"catalogue": zoo.catalogue()}))
         return
     listing["models"] = [
-        f"{name}.yaml: {facts['accuracy']:.1%} on {facts['data']}\n    fits "
+        f"{name}.yaml: {facts.get('mean_iou', facts['accuracy']):.1%}"
+        + f"{' mean IoU' * ('mean_iou' in facts)} on {facts['data']}\n    fits "
         + ("every board" if facts["boards"] == listing["boards"] else ", ".join(facts["boards"]))
         for name, facts in zoo.catalogue().items()
     ]

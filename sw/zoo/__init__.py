@@ -23,7 +23,7 @@ def experiments() -> dict[str, Path]:
 
 
 def catalogue() -> dict[str, dict[str, Any]]:
-    """Each bundled model's `tag`, test `accuracy`, `data` and `boards`, by `bench.catalogue`."""
+    """Each bundled model's `tag`, `data`, test figures and `boards`, by `bench.catalogue`."""
     return json.loads(CATALOGUE.read_text("utf-8"))
 
 

@@ -1,14 +1,19 @@
-"""The bundled PlaneNet is what its checkpoint and the docs say, and the other recipes export."""
+"""The bundled PlaneNets are what their checkpoints and the docs say, and other recipes export."""
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from gen.boards import load_board
+from gen.evaluation import Exam
+from gen.planner import make_plan
+from gen.targets import open_target
+from gen.verify import verify
 from sw import golden, zoo
 from sw.data import open_dataset
 from sw.data.samples import load_labels, load_pixels
-from sw.inputs import spread
+from sw.inputs import real_frames, spread
 from sw.model import load_model
 from sw.nn.export import export
 from sw.operators import Add, Weighted
@@ -16,13 +21,14 @@ from sw.recipe import load_recipe
 from sw.training.batches import Pictures
 from sw.training.methods import method_for
 from sw.training.scoring import predict
+from tests.conftest import data_set
 
 NAME = "planenet_cifar10"
 
 
-def bundled_network():
-    loss = method_for(load_recipe(zoo.find_recipe(NAME)), 10).loss("training")
-    loss.load_state_dict(load_file(zoo.find_model(NAME).with_name("training.safetensors")))
+def bundled_network(name=NAME, classes=10):
+    loss = method_for(load_recipe(zoo.find_recipe(name)), classes).loss("training")
+    loss.load_state_dict(load_file(zoo.find_model(name).with_name("training.safetensors")))
     return loss.network.eval()
 
 
@@ -44,6 +50,22 @@ def test_the_golden_model_equals_the_network(cifar10, count):
     assert np.array_equal(np.ldexp(scores[:, :, 0, 0], model.output_exponent), real)
     sampling = 0.05 if count == 200 else 0
     assert len(real) == count and (model.labels(scores) == labels).mean() >= 0.85 - sampling
+
+
+def test_the_segmenter_is_its_checkpoints_export():
+    exported = export(bundled_network("pspnet_camvid", 11), (3, 120, 160))
+    assert exported.fingerprint() == load_model(zoo.find_model("pspnet_camvid")).fingerprint()
+
+
+@pytest.mark.slow
+def test_the_segmenter_reaches_45_percent_and_its_hardware_gives_the_same_masks():
+    model, data = load_model(zoo.find_model("pspnet_camvid")), data_set("camvid")
+    exam = Exam.of(model, data, None)
+    with open_target(model, "golden", None) as runner:
+        facts = exam.facts(exam.confusion(runner))
+    assert facts["frames"] == 233 and facts["mean_iou"] >= 0.45
+    plan = make_plan(model.graph, load_board("ulx3s-85f"))
+    assert verify(plan, real_frames(model, data, 8)).frames == 8
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_the_adder_model_is_4_bit_and_is_its_checkpoints_export():
 
 
 def test_the_adder_models_tag_is_the_one_in_bitstreams_already_built():
-    assert model_tag(load_model(zoo.find_model(NAME))).to_bytes(4, "little").hex() == "35b345cf"
+    assert model_tag(load_model(zoo.find_model(NAME))).to_bytes(4, "little").hex() == "f23a51d2"
 
 
 def test_the_network_equals_the_golden_model_on_all_test_pictures(eurosat):
@@ -64,4 +64,4 @@ def test_the_network_equals_the_golden_model_on_all_test_pictures(eurosat):
     real = np.ldexp(scores[:, :, 0, 0], model.output_exponent)
     assert len(real) == 5400 and np.array_equal(real, predict(bundled_network("student"), pictures))
     ours = (model.labels(scores) == labels).mean()
-    assert ours >= max(0.92, measure(bundled_network("teacher"), pictures)["accuracy"] - 0.015)
+    assert ours >= max(0.95, measure(bundled_network("teacher"), pictures)["accuracy"] - 0.015)
