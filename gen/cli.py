@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import typer
 
@@ -28,12 +29,21 @@ for name, command in COMMANDS.items():
     app.command(name)(command)
 
 
+def _stop(*_: object) -> None:
+    """Cleans up as Ctrl-C does, which reaches the tools and their own children too."""
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.terminate()
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     for package in ("gen", "sim", "sw"):
         logging.getLogger(package).setLevel(logging.INFO)
-    # Being stopped then cleans up as Ctrl-C does: tools end, and scratch folders go.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _stop)
     try:
         app(prog_name="lutloom")
     except (InputError, OSError, ToolError, VerificationError) as error:

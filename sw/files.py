@@ -1,6 +1,6 @@
 """Reading checked YAML documents, and writing files whole or not at all."""
 
-import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -86,7 +86,7 @@ def write_yaml(path: Path, document: object) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft's path; the draft replaces `path` only if the block succeeds."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         yield draft
         draft.replace(path)
