@@ -35,7 +35,7 @@ def test_the_driver_finds_the_baud_rate_and_classifies():
 def test_another_model_is_refused_by_its_name():
     with (
         mock_board(load_model(zoo.find_model("q_a2nn_4bit"))) as port,
-        pytest.raises(ToolError, match=r"another model, q_a2nn_4bit \(tag cf45b335\)"),
+        pytest.raises(ToolError, match=r"another model, q_a2nn_4bit \(tag d2513af2\)"),
         Driver.open(MODEL, port),
     ):
         pass
