@@ -14,7 +14,7 @@ from hw.pe.pointwise import Pointwise
 from hw.pipeline import ceil_div, power_of_two
 from hw.schedule import REFILL_CYCLES, SHORTEST_GROUP, Folding, Reading
 from hw.stage import StageSpec
-from sw.operators import Multiply, TensorType, Xnor
+from sw.operators import TensorType
 
 # LUTs that a block RAM must save: from "nearly always" to "only where LUTs cannot do it".
 BLOCK_WORTHS = (40, 110, 250, 1000)
@@ -149,7 +149,7 @@ def _array_foldings(block: Block, cycles: int) -> Iterator[Folding]:
     sweep, taps_choices = block.layer.sweep, _taps_choices(block, cycles)
     (height, width), channels, filters = sweep.kernel, sweep.channels, sweep.out_channels
     shapes: list[tuple[Reading, int]] = [("copies", taps) for taps in taps_choices]
-    if isinstance(block.nodes[0].op, Xnor | Multiply) and width > 1:
+    if width > 1:
         shapes += [("shifted", taps) for taps in taps_choices] + [("strips", width * channels)]
     for (reading, taps), pixels in product(shapes, _shares(sweep.out_width, 1)):
         steps = height * (1 if reading == "strips" else width * ceil_div(channels, taps))
