@@ -80,9 +80,9 @@ def recipes(seed: int) -> dict[str, tuple[str, Recipe]]:
     }
 
 
-def _noise(folder: Path) -> Path:
+def noise_pictures(folder: Path, count: int = 42) -> Path:
     rng = np.random.default_rng(0)
-    for number in range(42):
+    for number in range(count):
         (own := folder / str(number % 7)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(0, 256, (24, 24, 3), np.uint8)).save(own / f"{number}.png")
     return folder
@@ -124,7 +124,7 @@ def main(
     out: Annotated[Path, typer.Option()], seed: int = 1, until: str = "build",
     only: Annotated[list[str] | None, typer.Option()] = None,
 ) -> None:  # fmt: skip
-    data, rows = _noise(out / "noise"), []
+    data, rows = noise_pictures(out / "noise"), []
     for name, (board, recipe) in recipes(seed).items():
         if only and name not in only:
             continue
