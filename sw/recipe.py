@@ -74,6 +74,7 @@ class Network(Schema):
     head: Literal["average", "max", "flatten"] = "average"
     classifier: Literal["adder", "conv"] = later("adder")
     form: Literal["listed", "cnn", "addernet"] = later("listed")
+    relu_limit: float | None = later(None, ge=0.1, le=1000)
 
 
 class Quantization(Schema):

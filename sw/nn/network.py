@@ -57,13 +57,15 @@ class _Builder:
         self._quantization = recipe.quantization if quantized else None
         self._form, self._budget = recipe.network.form, WeightBudget()
         self._conv_bits = recipe.quantization.conv_bits if quantized else None
+        self._relu_limit = recipe.network.relu_limit
 
     def _ending(self, entry: Quantizer | None = None) -> nn.Module:
         """A ReLU, or with `entry` the linear end of a branch that is added to it."""
-        if self._quantization is None:
-            return nn.Identity() if entry else nn.ReLU()
-        bits = self._quantization.bits + BRANCH_HEADROOM_BITS
-        self.source = BranchQuantizer(entry, bits) if entry else ReluQuantizer(self._quantization)
+        quantization, limit = self._quantization, self._relu_limit
+        if quantization is None:
+            return nn.Identity() if entry else nn.Hardtanh(0, limit) if limit else nn.ReLU()
+        bits = quantization.bits + BRANCH_HEADROOM_BITS
+        self.source = BranchQuantizer(entry, bits) if entry else ReluQuantizer(quantization, limit)
         return self.source
 
     def _slide(self, kernel: int, stride: int, padding: int) -> None:

@@ -120,7 +120,7 @@ class BranchQuantizer(Quantizer):
 
 
 class ReluQuantizer(Quantizer):
-    """A ReLU, then a grid whose scale follows the data.
+    """A ReLU, perhaps clipped at `limit`, then a grid whose scale follows the data.
 
     The paper's scheme tracks a running maximum and leaves the negative codes unused. The unsigned
     scheme takes the scale of least error from the first batch, and the norm before it
@@ -129,7 +129,8 @@ class ReluQuantizer(Quantizer):
 
     peak: Tensor
 
-    def __init__(self, quantization: Quantization):
+    def __init__(self, quantization: Quantization, limit: float | None = None):
+        self._limit = limit or math.inf
         self._unsigned = quantization.scheme == "unsigned" or quantization.bits == 1
         super().__init__(Grid(0, 0, 2 ** (quantization.bits - (not self._unsigned)) - 1))
         self.register_buffer("peak", torch.zeros(()))
@@ -139,7 +140,8 @@ class ReluQuantizer(Quantizer):
         return self._grid_for(float(self.peak))
 
     def _grid_for(self, peak: float) -> Grid:
-        return Grid(nearest_exponent(peak, self._grid.high), 0, self._grid.high)
+        exponent = nearest_exponent(peak, self._grid.high)
+        return Grid(exponent, 0, max(1, round(min(self._grid.high, self._limit / 2.0**exponent))))
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
@@ -148,9 +150,10 @@ class ReluQuantizer(Quantizer):
 
     def _observe(self, x: Tensor) -> None:
         if not self._unsigned:
-            self.peak.lerp_(x.max().clamp_min(0), 1 - RANGE_MOMENTUM if self.peak else 1.0)
+            peak = x.max().clamp(0, self._limit)
+            self.peak.lerp_(peak, 1 - RANGE_MOMENTUM if self.peak else 1.0)
         elif not self.peak:
-            x = x.relu()
+            x = x.clamp(0, self._limit)
             peaks = [float(x.max()) / 2**halvings for halvings in range(-1, 6)]
             misses = ((self._grid_for(peak).snap(x) - x).abs() for peak in peaks)
             errors = [float(miss.pow(ERROR_POWER).sum()) for miss in misses]
