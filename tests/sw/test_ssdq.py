@@ -45,6 +45,14 @@ def test_the_papers_activation_range_is_a_running_average():
     assert quantizer.peak == pytest.approx(8) and quantizer.grid == Grid(0, 0, 7)
 
 
+@pytest.mark.parametrize("scheme", ["paper", "unsigned"])
+def test_a_limit_clips_both_networks_and_bounds_the_scale(tiny_recipe, scheme):
+    recipe = load_recipe(tiny_recipe, ["network.relu_limit=1.5", f"quantization.scheme={scheme}"])
+    for quantized in (False, True):
+        relu = build_network(recipe, 4, quantized=quantized).norm1.activation
+        assert relu(torch.tensor([-1, 0.25, 1.0, 100])).tolist() == [0, 0.25, 1, 1.5]
+
+
 @pytest.mark.parametrize(("largest", "shifts"), [(7, (0, 2)), (1.75, (0, 0)), (0.44, (2, 0))])
 def test_each_shift_case_equals_the_real_valued_layer(largest, shifts):
     torch.manual_seed(0)
