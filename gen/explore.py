@@ -123,7 +123,7 @@ def _packed(model: Model, name: str) -> Files:
 
 
 def _figures(report: Report) -> dict[str, float]:
-    used = report.get("resources", report["estimated"])
+    used = report["resources" if "resources" in report else "estimated"]
     return {"Frames/s": report["fps"], **{title: used[key] for key, title in _TITLES.items()}}
 
 
