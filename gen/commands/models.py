@@ -19,6 +19,9 @@ Epochs = Annotated[
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe.")
 ]
+Start = Annotated[
+    str | None, typer.Option("--from", help="Begin with the weights of a run, or a bundled model.")
+]
 
 
 def train(
@@ -27,10 +30,7 @@ def train(
     out: Annotated[Path, typer.Option(help="Gets model.yaml and the checkpoints.")],
     epochs: Epochs = None,
     settings: Settings = None,
-    start: Annotated[
-        str | None,
-        typer.Option("--from", help="Begin with the weights of a run, or of a bundled model."),
-    ] = None,
+    start: Start = None,
     as_json: o.Json = False,
 ) -> None:
     """Train every phase of a recipe, then export. Run it again to resume."""
@@ -61,6 +61,7 @@ def experiment(
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Repeat each run so often.")] = 1,
     epochs: Epochs = None,
     settings: Settings = None,
+    start: Start = None,
     as_json: o.Json = False,
 ) -> None:
     """Train each variant of an ablation, and score it on the test split. It resumes too."""
@@ -68,9 +69,10 @@ def experiment(
 
     design = load_experiment(zoo.find_experiment(name))
     trials = design.trials(recipe, only or [], seeds, settings or [], epochs)
+    origin = zoo.find_model(start) if start else None
     from sw.training.trials import as_table, run_trials
 
-    rows = run_trials(trials, data, out)
+    rows = run_trials(trials, data, out, origin)
     if rows is not None:
         print(json.dumps(rows) if as_json else as_table(rows))
 

@@ -29,7 +29,9 @@ Row = dict[str, Any]
 log = logging.getLogger(__name__)
 
 
-def run_trials(trials: Sequence[Trial], data: Path, out: Path) -> list[Row] | None:
+def run_trials(
+    trials: Sequence[Trial], data: Path, out: Path, start: Path | None = None
+) -> list[Row] | None:
     """Writes a run into a folder for each, and `results.json`. Only the first process returns."""
 
     @lru_cache(1)
@@ -44,7 +46,7 @@ def run_trials(trials: Sequence[Trial], data: Path, out: Path) -> list[Row] | No
             log.info("Run %d of %d: %s", len(rows) + 1, len(trials), trial.name)
             recipe, picture = trial.recipe, trial.recipe.picture
             own = material(recipe.seed, segments(recipe), type(picture), picture.model_dump_json())
-            run = Run(recipe, own, out / trial.name, crew)
+            run = Run(recipe, own, out / trial.name, crew, start)
             with run.alone_in_folder():
                 for phase in run.phases if crew.leads else []:
                     _adopt(phase, [*out.iterdir(), *(p.parent for p in zoo.models().values())])
