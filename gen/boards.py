@@ -103,7 +103,7 @@ def _platform(name: str) -> tuple[dict[str, Any], dict[str, str]]:
     try:
         platform = getattr(importlib.import_module(f"amaranth_boards.{module}"), kind)()
         chip = CHIPS[platform.device]
-    except (ImportError, AttributeError, TypeError, ValueError, KeyError):
+    except ImportError, AttributeError, TypeError, ValueError, KeyError:
         raise InputError(
             f"amaranth-boards has no platform {name} with one of {', '.join(CHIPS)}"
         ) from None

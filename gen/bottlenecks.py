@@ -24,7 +24,7 @@ class Products:
     weights: np.ndarray
     norm: Norm
 
-    def taking(self, filters: np.ndarray) -> "Products":
+    def taking(self, filters: np.ndarray) -> Products:
         """With those filters, in that order; one past the last has only zeros."""
         weights = _taken(self.weights, filters)
         op = self.norm.op

@@ -148,7 +148,7 @@ def make_carousel(chain: Chain, folding: Folding, fabric: Fabric, groups: int = 
     schedules = [Schedule(sweep, folding) for sweep in sweeps]
     words = power_of_two(groups * max(s.group_words for s in schedules))
     stage = StageSpec(sweeps, xnor, requantizer, folding, fabric, weights, carousel_outlet=words)
-    pools = [*map(_pool, chain.blocks, counts)]
+    pools = [*map(_pool, chain.blocks, counts, strict=True)]
     narrow = [*pools[:-1], pools[-1 - chain.gives_sums]]
     return CarouselSpec(
         stage, TailSpec(pools, requantizer.bits, None, ["across"]),

@@ -31,7 +31,7 @@ class Exam:
     labels: np.ndarray | None
 
     @classmethod
-    def of(cls, model: Model, data: Path, limit: int | None) -> "Exam":
+    def of(cls, model: Model, data: Path, limit: int | None) -> Exam:
         dataset = open_dataset(data)
         classes = model.classes or dataset.classes
         if dataset.has_masks != model.gives_mask:

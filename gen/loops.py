@@ -61,7 +61,7 @@ def make_loop(stretch: Stretch, engine: Engine) -> LoopSpec:
     )  # fmt: skip
     pool = None
     if any(layer.pool for layer in layers):
-        pools, top = [*map(_pool_sweep, layers, sweeps)], (1 << finish.bits) - 1
+        pools, top = [*map(_pool_sweep, layers, sweeps, strict=True)], (1 << finish.bits) - 1
         pool = StageSpec(
             pools, Maximum(top), None, Folding(lanes, lanes, 1, lanes), fabric, slices=slices
         )

@@ -78,7 +78,7 @@ On = Annotated[str, typer.Option(metavar="golden|sim|PORT", help="Where the mode
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 
-def model_named(name: str, data: Path | None = None) -> "Model":
+def model_named(name: str, data: Path | None = None) -> Model:
     """An ONNX file is imported with the default settings, and `data` for any float parts."""
     path = zoo.find_model(name)
     if path.suffix.lower() == ".onnx":
@@ -95,7 +95,7 @@ def check_onnx_extra() -> None:
         raise InputError("this needs lutloom's onnx extra: `pip install '.[onnx]'` in its folder")
 
 
-def imported(path: Path, settings: "ImportSettings", score: bool = True) -> "Model":
+def imported(path: Path, settings: ImportSettings, score: bool = True) -> Model:
     check_onnx_extra()
     from sw.importing.onnx_model import import_onnx
 
@@ -113,7 +113,7 @@ def board_named(name: str) -> Board:
     return load_board(name)
 
 
-def rate_from(text: str | None) -> "Rate":
+def rate_from(text: str | None) -> Rate:
     if text is None:
         return None
     if text.lower() == "max":
@@ -126,7 +126,7 @@ def rate_from(text: str | None) -> "Rate":
     raise InputError(f"--fps takes `max` or a number above 0, such as 2500, not {text!r}")
 
 
-def frames_to_verify(model: "Model", data: Path | None, count: int | None) -> "np.ndarray":
+def frames_to_verify(model: Model, data: Path | None, count: int | None) -> np.ndarray:
     """`count` frames in all. Real ones are never displaced by the extremes."""
     import numpy as np
 

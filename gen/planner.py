@@ -50,7 +50,7 @@ def fits(graph: Graph, board: Board) -> bool:
     return True
 
 
-def _smallest(graph: Graph, board: Board, budget: Cost) -> tuple["_Search", Plan]:
+def _smallest(graph: Graph, board: Board, budget: Cost) -> tuple[_Search, Plan]:
     """A loop is only for a model that cannot fit otherwise."""
     search = _Search(graph, board, blocks := lower(graph))
     smallest = search.cheapest(search.slowest, budget)

@@ -27,8 +27,8 @@ Report = dict[str, Any]
 
 
 def make_report(
-    model: Model, plan: Plan, verification: "Verification | None" = None,
-    routed: "Routed | None" = None,
+    model: Model, plan: Plan, verification: Verification | None = None,
+    routed: Routed | None = None,
 ) -> Report:  # fmt: skip
     """Measured figures replace planned ones as they become known."""
     graph, toolchain = model.graph, toolchain_of(plan.board)
@@ -105,7 +105,7 @@ def _sdram_facts(loop: LoopSpec) -> dict[str, Any]:
         "flash_offset": FLASH_OFFSET, "weight_bytes": size * loop.weight_words,
         "bytes": size * loop.words, "bytes_per_frame": size * words,
         "maps": len(loop.maps), "maps_on_chip": sum(own.on_chip for own in loop.maps),
-        "limited_share": moving[moving > computing].sum() / sum(map(max, computing, moving)),
+        "limited_share": moving[moving > computing].sum() / computing.clip(moving).sum(),
     }  # fmt: skip
 
 

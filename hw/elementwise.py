@@ -60,7 +60,7 @@ class ElementwiseSpec(StageSpec):
         last = ends + (self.outlet_depth - Outlet.unanswered - OUTLET_DELAY) * word
         return Slots(first, last, words * word)
 
-    def build(self) -> "Elementwise":
+    def build(self) -> Elementwise:
         return Elementwise(self)
 
 

@@ -70,7 +70,7 @@ class GlobalPoolSpec(StageSpec):
     def _outlet_cost(self) -> Cost:
         return Cost(4, self.output.word + 2) if self.cramped else super()._outlet_cost()
 
-    def build(self) -> "GlobalPool":
+    def build(self) -> GlobalPool:
         return GlobalPool(self)
 
 

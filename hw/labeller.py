@@ -41,7 +41,7 @@ class LabellerSpec(ElementwiseSpec):
         ends = evenly(self.input_pixels, period)
         return Timetable([Slots(ends, ends, period / len(ends))], self._outlet_slots(period))
 
-    def build(self) -> "Labeller":
+    def build(self) -> Labeller:
         return Labeller(self)
 
 

@@ -67,7 +67,7 @@ class Sweep:
         taps = self.kernel[0] * self.kernel[1] * (self.channels if self.filters else 1)
         return taps * self.out_channels * self.out_height * self.out_width
 
-    def allows(self, folding: "Folding") -> bool:
+    def allows(self, folding: Folding) -> bool:
         if self.filters is None:  # Results must come in the order of their channels.
             share, rest = divmod(folding.filters, folding.taps)
             whole = share == self.multiplier or (folding.taps == 1 and self.multiplier % share == 0)

@@ -139,7 +139,7 @@ class StageSpec:
             cost += weights_cost(self.schedules, bits, self.fabric, port=self.weights is None)
         return cost + self.arithmetic.cost(self.folding)
 
-    def build(self) -> "Stage":
+    def build(self) -> Stage:
         return Stage(self)
 
 

@@ -181,7 +181,9 @@ class Tail(Component):
         while len(words) > 1:
             pairs = zip(words[::2], words[1::2], strict=False)
             unpaired = [delay(m, words[-1], 1 + wide)] if len(words) % 2 else []
-            words = [Cat(*map(larger, fields(a, bits), fields(b, bits))) for a, b in pairs]
+            words = [
+                Cat(*map(larger, fields(a, bits), fields(b, bits), strict=True)) for a, b in pairs
+            ]
             words, cycles = words + unpaired, cycles + 1 + wide
         return words[0], cycles
 

@@ -54,7 +54,7 @@ class UpsampleSpec(ElementwiseSpec):
             [Slots(first, first + time - self.line_words, words)], self._outlet_slots(period)
         )
 
-    def build(self) -> "Upsample":
+    def build(self) -> Upsample:
         return Upsample(self)
 
 

@@ -22,8 +22,8 @@ async def every_beat_is_the_expected_one(bench: Any) -> None:
     bench.start.value = 1
     await RisingEdge(bench.finished)
 
-    record = np.frombuffer(bytes.fromhex(Path("record.hex").read_text()), np.uint8)
-    record = record.reshape(-1, HEADER_BYTES + settings["record_bytes"])
+    flat = np.frombuffer(bytes.fromhex(Path("record.hex").read_text()), np.uint8)
+    record = flat.reshape(-1, HEADER_BYTES + settings["record_bytes"])
     header = record[:, :HEADER_BYTES].copy().view(">u8").ravel()
     streams, cycles, words = header >> 48, header % (1 << 48), record[:, : HEADER_BYTES - 1 : -1]
     with np.load("expected.npz") as file:

@@ -45,7 +45,7 @@ def _restore(entry: Path, outputs: Sequence[Path]) -> bool:
                 with replacing(path) as draft, draft.open("wb") as file:
                     shutil.copyfileobj(archive.open(str(number)), file)
                     draft.chmod(archive.getinfo(str(number)).external_attr >> 16 & 0o755 | 0o600)
-    except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
+    except OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error:
         return False
     with suppress(OSError):
         entry.touch()

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 from ruamel.yaml import YAML, YAMLError
@@ -27,9 +27,6 @@ class Schema(pydantic.BaseModel):
 def later(default: object, **limits: Any) -> Any:
     """A key that is not written at its default, so that files from before it stay the same."""
     return pydantic.Field(default=default, exclude_if=lambda value: value == default, **limits)
-
-
-SchemaT = TypeVar("SchemaT", bound=pydantic.BaseModel)
 
 
 def parse_yaml(text: bytes | str, source: object) -> Any:
@@ -67,7 +64,7 @@ def lower_keywords(part: Any, keys: set[str], inside: bool = False) -> Any:
     return part.lower() if inside and isinstance(part, str) else part
 
 
-def validate(schema: type[SchemaT], document: object, source: object) -> SchemaT:
+def validate[S: pydantic.BaseModel](schema: type[S], document: object, source: object) -> S:
     try:
         return schema.model_validate(document)
     except pydantic.ValidationError as error:

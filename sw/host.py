@@ -26,7 +26,7 @@ class Patience:
     attempts: int = 5
 
     @classmethod
-    def usual(cls, model: Model) -> "Patience":
+    def usual(cls, model: Model) -> Patience:
         seconds = model.graph.operations_per_frame / SLOWEST_OPERATIONS_PER_SECOND
         return cls(2 * protocol.TIMEOUT_SECONDS, seconds)
 
@@ -69,9 +69,7 @@ class Driver:
 
     @classmethod
     @contextmanager
-    def open(
-        cls, model: Model, port: str, bauds: Sequence[int] = USUAL_BAUDS
-    ) -> Iterator["Driver"]:
+    def open(cls, model: Model, port: str, bauds: Sequence[int] = USUAL_BAUDS) -> Iterator[Driver]:
         patience = Patience.usual(model)
         with closing(SerialPort(port)) as serial:
             driver = cls(model, serial, patience)

@@ -2,7 +2,6 @@
 
 import logging
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from sw.data import open_dataset
 from sw.data.samples import Dataset, Sample, load_pixels
 from sw.errors import InputError
 from sw.model import Model
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +35,7 @@ def encode_samples(model: Model, samples: list[Sample]) -> np.ndarray:
     return model.encode(load_pixels(samples, model.picture_shape, model.reading))
 
 
-def spread(samples: list[T], limit: int | None) -> list[T]:
+def spread[T](samples: list[T], limit: int | None) -> list[T]:
     """At most `limit`, evenly spaced, since folders list one class after another."""
     count = min(len(samples), limit or len(samples))
     return [samples[n * len(samples) // count] for n in range(count)]

@@ -61,12 +61,12 @@ class Identity:
     loaded: bool = True
 
     def message(self) -> bytes:
-        fields = b"".join(map(_septets, astuple(self), _IDENTITY_SEPTETS))
+        fields = b"".join(map(_septets, astuple(self)[:-1], _IDENTITY_SEPTETS, strict=True))
         body = bytes([IDENTITY if self.loaded else UNLOADED, VERSION]) + fields
         return body + _septets(zlib.crc32(body), CHECKSUM_SEPTETS)
 
     @classmethod
-    def parse(cls, message: bytes) -> "Identity | None":
+    def parse(cls, message: bytes) -> Identity | None:
         known = bytes([IDENTITY, VERSION]), bytes([UNLOADED, VERSION])
         if message[:2] not in known or checked(message, 0) is None:
             return None

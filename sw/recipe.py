@@ -270,5 +270,5 @@ def _apply(document: dict, setting: str) -> None:
         for name in parents:
             part = part[int(name)] if isinstance(part, list) else part.setdefault(name, {})
         part[int(leaf) if isinstance(part, list) else leaf] = value
-    except (AttributeError, IndexError, TypeError, ValueError):
+    except AttributeError, IndexError, TypeError, ValueError:
         raise InputError(f"the recipe has no place {key!r}") from None

@@ -50,7 +50,7 @@ class Cut:
     tile: tuple[int, int] | None = None
 
     @classmethod
-    def parse(cls, crop: str | None, tile: str | None) -> "Cut":
+    def parse(cls, crop: str | None, tile: str | None) -> Cut:
         sides, edges = _numbers(tile or ""), _numbers(crop or "")
         if tile is not None and (len(sides) not in (1, 2) or 0 in sides):
             raise InputError(f"--tile takes a size in pixels, such as 64 or 80x60, not {tile!r}")

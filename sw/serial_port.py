@@ -61,7 +61,7 @@ class SerialPort:
         for wait, baud in product(waits, bauds):
             try:
                 self._serial.baudrate = baud
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 continue
             with suppress(LineFault):
                 return Line(self, wait, _STALE_BYTES).identity

@@ -38,7 +38,7 @@ class Staircase:
     def of(
         cls, codes: Callable[[np.ndarray], np.ndarray], top: int, signs: np.ndarray, low: int,
         high: int, every_level: bool = False,
-    ) -> "Staircase":  # fmt: skip
+    ) -> Staircase:  # fmt: skip
         """Bisects `codes` itself, so that no rounding can put an edge one step off.
 
         It takes and gives a row for each channel, and never falls as `sign * x` rises.

@@ -19,7 +19,7 @@ class Ecp5Pll:
     output_divider: int
 
     @classmethod
-    def fastest(cls, input_mhz: float, limit_mhz: float) -> "Ecp5Pll":
+    def fastest(cls, input_mhz: float, limit_mhz: float) -> Ecp5Pll:
         settings = [
             cls(input_mhz, divider, feedback, output)
             for divider in range(1, int(input_mhz // LEAST_PHASE_DETECTOR_MHZ) + 1)

@@ -20,7 +20,7 @@ class Ice40Pll:
     halvings: int
 
     @classmethod
-    def fastest(cls, input_mhz: float, limit_mhz: float) -> "Ice40Pll":
+    def fastest(cls, input_mhz: float, limit_mhz: float) -> Ice40Pll:
         settings = [
             cls(input_mhz, multiplier, halvings)
             for multiplier in range(1, 129)

@@ -37,7 +37,7 @@ class Addition:
             for bits in operands
         )
 
-    def with_operands(self, inputs: list[Signal]) -> "Addition":
+    def with_operands(self, inputs: list[Signal]) -> Addition:
         """One of the same shape on new signals, which it adds to `inputs`."""
         width, *operands = self.shape
         bits: list[Bits] = [[Signal() if n is None else Const(n) for n in own] for own in operands]

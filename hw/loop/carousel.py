@@ -116,7 +116,7 @@ class CarouselSpec:
         cost += table_cost(len(self.stage.sweeps), 330) + loader_cost(BANK_BITS)
         return cost + Cost(word + 20, 10)
 
-    def build(self) -> "Carousel":
+    def build(self) -> Carousel:
         return Carousel(self)
 
 

@@ -198,7 +198,7 @@ class LoopSpec:
         packers = Cost(150, 110) * (len(self.jobs) - 4)
         return cost + packers + Cost(2 * self.step_words, WORD_BITS * self.step_words)
 
-    def build(self) -> "Loop":
+    def build(self) -> Loop:
         return Loop(self)
 
 

@@ -100,7 +100,7 @@ class Adder(Arithmetic):
         pixel = dot * folding.filters + x_side + Cost(ff=2 * folding.filters / FILTERS_PER_CONTROL)
         return pixel * folding.pixels + w_side * folding.filters + rest
 
-    def array(self, folding: Folding, table: Table, family: Portable) -> "AdderArray":
+    def array(self, folding: Folding, table: Table, family: Portable) -> AdderArray:
         return AdderArray(self, folding, table, family)
 
 

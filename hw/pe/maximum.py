@@ -26,7 +26,7 @@ class Maximum(Arithmetic):
     def cost(self, folding: Folding) -> Cost:
         return Cost(lut=2 * self.input_bits, ff=2 * self.input_bits) * folding.taps + Cost(2, 4)
 
-    def array(self, folding: Folding, table: Table, family: Portable) -> "MaximumArray":
+    def array(self, folding: Folding, table: Table, family: Portable) -> MaximumArray:
         return MaximumArray(self, folding)
 
 

@@ -48,7 +48,7 @@ class Pointwise(Arithmetic):
         """Those of one pixel: each takes the next inputs, and gives the next filters."""
         return [Bank(folding.taps, folding.filters, folding.dsp_taps)]
 
-    def _shapes(self, folding: Folding) -> list["_Shape"]:
+    def _shapes(self, folding: Folding) -> list[_Shape]:
         widths = self.input_bits, self.weight_bits
         return [_shape(self.family, *widths, bank) for bank in self.banks(folding)]
 
@@ -69,7 +69,7 @@ class Pointwise(Arithmetic):
         rest = Cost(lut=4 - width * folding.outputs, ff=registers, dsp=dsps)
         return pixel * folding.pixels + odometer_cost([folding.drain]) + rest
 
-    def array(self, folding: Folding, table: PassTable, family: Portable) -> "ProductArray":
+    def array(self, folding: Folding, table: PassTable, family: Portable) -> ProductArray:
         return ProductArray(self, folding, table)
 
 

@@ -24,7 +24,7 @@ class Input:
     inverted: Bits
 
     @classmethod
-    def of(cls, m: Module, x: Value) -> "Input":
+    def of(cls, m: Module, x: Value) -> Input:
         return cls([*delay(m, x)], [*delay(m, ~x)])
 
     @property

@@ -45,7 +45,7 @@ class Xnor(Arithmetic):
         self.x_sum, self.f_sum = top * pairs, max(1, min(top * pairs, self.results[-1] // 2))
 
     @classmethod
-    def covering(cls, layers: Sequence["Xnor"]) -> "Xnor":
+    def covering(cls, layers: Sequence[Xnor]) -> Xnor:
         return cls(*map(max, zip(*(layer._sizes for layer in layers), strict=True)))
 
     def sum_time(self, taps: int) -> int:
@@ -70,7 +70,7 @@ class Xnor(Arithmetic):
             (dot * filters + shared + registers) * folding.pixels + Cost(ff=taps * filters) + rest
         )
 
-    def array(self, folding: Folding, table: Table, family: Portable) -> "XnorArray":
+    def array(self, folding: Folding, table: Table, family: Portable) -> XnorArray:
         return XnorArray(self, folding, family)
 
 
@@ -144,7 +144,7 @@ class _Pairs:
             m.d.comb += word.eq(Cat(*(tap[n] for n in range(bits) for tap in side[: self.count])))
         self.odd = self.first ^ second
 
-    def f(self, weights: "_Pairs") -> Value:
+    def f(self, weights: _Pairs) -> Value:
         bits = len(self.first) // self.count
         first, odd = weights.first.replicate(bits), weights.odd.replicate(bits)
         unlike = self.odd ^ odd

@@ -51,7 +51,7 @@ class _Slot:
         self.column, self.row = address[:COLUMN_BITS], address[COLUMN_BITS + BANK_BITS :]
         self.bank = address[COLUMN_BITS:][:BANK_BITS]
 
-    def take(self, m: Module, other: "_Slot", when: Value) -> None:
+    def take(self, m: Module, other: _Slot, when: Value) -> None:
         m.d.sync += [self.busy.eq(other.busy & when), self.chore.eq(other.chore & when)]
         m.d.sync += self.request.eq(other.request)
 

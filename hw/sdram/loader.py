@@ -36,7 +36,7 @@ class LoaderSpec:
     preloaded: bool = False
 
     @classmethod
-    def of(cls, contents: bytes, word_bits: int, flash_offset: int, spare: int = 1) -> "LoaderSpec":
+    def of(cls, contents: bytes, word_bits: int, flash_offset: int, spare: int = 1) -> LoaderSpec:
         """With addresses for `contents` and so many `spare` words."""
         size = word_bits // 8
         address_bits = (len(contents) // size + spare - 1).bit_length()

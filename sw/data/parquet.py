@@ -44,7 +44,7 @@ def _read(path: Path, classes: list[str]) -> list[Sample]:
                 raise InputError(
                     f"{path}, row {number}: no picture, or {row['label']!r} is not a known label"
                 )
-    except (pa.ArrowException, KeyError, TypeError):
+    except pa.ArrowException, KeyError, TypeError:
         raise InputError(
             f"{path} is not Parquet with the columns image.bytes and label, or mask.bytes"
         ) from None

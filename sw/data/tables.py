@@ -84,7 +84,7 @@ def _sorted_into_folders(samples: list[Sample], folder: Path) -> bool:
     return len(named) == len(names) == len(labels) and not splits
 
 
-def _check_stray(listing: Path, files: "_Files") -> None:
+def _check_stray(listing: Path, files: _Files) -> None:
     """A table of any other name, beside what may be class folders, must not contradict them."""
     try:
         samples = _read(listing, files, "train")
@@ -97,7 +97,7 @@ def _check_stray(listing: Path, files: "_Files") -> None:
         )
 
 
-def _read(listing: Path, files: "_Files", split: str) -> list[Sample]:
+def _read(listing: Path, files: _Files, split: str) -> list[Sample]:
     columns, rows = read_rows(listing)
     file, label = (next((n for n in names if n in columns), None) for names in (_FILES, _LABELS))
     samples: dict[Path, Sample] = {}

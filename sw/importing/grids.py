@@ -20,7 +20,7 @@ class Grid:
     high: int
 
     @classmethod
-    def around(cls, ends: np.ndarray, spacing: np.ndarray) -> "Grid":
+    def around(cls, ends: np.ndarray, spacing: np.ndarray) -> Grid:
         """From each channel's first and last value. If it can, a real 0 is the integer 0."""
         least = ends.min(1)
         origin = least - spacing * np.rint(least / spacing - 0.25)

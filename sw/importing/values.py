@@ -78,10 +78,10 @@ class Value:
         """A value of each channel, in the type that the source has here."""
         return self._stepped(np.zeros((self.type.channels, 1)))
 
-    def through(self, count: int) -> "Value":
+    def through(self, count: int) -> Value:
         return replace(self, steps=self.steps[:count])
 
-    def then(self, step: Step) -> "Value":
+    def then(self, step: Step) -> Value:
         margin = None if self.margin is None else step(self.margin)
         return replace(self, steps=(*self.steps, step), places=step.places, margin=margin)
 

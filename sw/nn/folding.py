@@ -24,7 +24,7 @@ class Affine:
     bias: Tensor
 
     @classmethod
-    def of_norm(cls, norm: nn.BatchNorm2d, step: Tensor | float = 1.0) -> "Affine":
+    def of_norm(cls, norm: nn.BatchNorm2d, step: Tensor | float = 1.0) -> Affine:
         """`norm` in eval mode, of sums that are `step` apart."""
         state = {name: value.double() for name, value in norm.state_dict().items()}
         gain = state["weight"] / (state["running_var"] + norm.eps).sqrt()

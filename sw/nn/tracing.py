@@ -91,7 +91,7 @@ def is_size(node: fx.Node) -> bool:
     if node.target is operator.getitem:
         return is_size(node.all_input_nodes[0])
     asks = node.op == "call_method" and node.target == "size"
-    return asks or (node.target is getattr and node.args[1] == "shape")
+    return asks or bool(node.target is getattr and node.args[1] == "shape")
 
 
 def pair(numbers: Any) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,8 +14,6 @@ from torch import Tensor, nn
 from sw.errors import InputError
 from sw.nn.functional import normalize_gradient
 from sw.nn.layers import Adder2d
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Crew:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def from_leader(self, compute: Callable[[], T]) -> T:
+    def from_leader[T](self, compute: Callable[[], T]) -> T:
         box: list[Any] = [compute() if self.leads else None]
         if self.size > 1:
             dist.broadcast_object_list(box)

@@ -28,7 +28,7 @@ class Supervised(nn.Module):
     def reach(self, progress: float) -> None:
         """Called before each step with the share of the phase that is done."""
 
-    def place(self, device: str) -> "Supervised":
+    def place(self, device: str) -> Supervised:
         return self.to(device)
 
 

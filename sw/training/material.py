@@ -38,7 +38,7 @@ class Split:
     test: list[Sample]
 
     @classmethod
-    def of(cls, data: Path, seed: int, masks: bool) -> "Split":
+    def of(cls, data: Path, seed: int, masks: bool) -> Split:
         dataset = open_dataset(data)
         if dataset.has_masks != masks:
             wanted = "a mask" if masks else "one label"

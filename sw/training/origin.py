@@ -30,7 +30,7 @@ class Origin:
     trained: bool
 
     @classmethod
-    def of(cls, model: Path, phase: str, network: nn.Module) -> "Origin":
+    def of(cls, model: Path, phase: str, network: nn.Module) -> Origin:
         """Gives `network` every tensor of that phase's checkpoint that has its name and shape."""
         if not (checkpoint := model.with_name(f"{phase}.safetensors")).is_file():
             raise InputError(f"{model} has no {checkpoint.name} beside it for this recipe to take")

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -60,3 +61,12 @@ def test_a_float_ending_is_scored_and_not_exported(binary_recipe, colours, tmp_p
 def test_an_unknown_choice_lists_the_known(only, cause):
     with pytest.raises(InputError, match=cause):
         trials("ssdq", only=[only])
+
+
+def test_every_trial_can_begin_with_a_trained_model(tiny_recipe, colours, tmp_path):
+    only = ["bits=4", "method=unsigned"]
+    [first] = run_trials(trials("ssdq", tiny_recipe, only=only), colours, tmp_path / "first")
+    unmoved = trials("ssdq", tiny_recipe, only=only, epochs=0)
+    [second] = run_trials(unmoved, colours, tmp_path / "second", Path(first["model"]))
+    assert load_model(Path(second["model"])).provenance["started_from"] == unmoved[0].name
+    assert second["test"]["teacher"]["accuracy"] > 0.9

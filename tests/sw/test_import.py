@@ -224,7 +224,7 @@ def test_a_damaged_file_imports_or_gets_a_clear_error(tmp_path):
         path.write_bytes(content)
         try:
             import_onnx(path)
-        except (InputError, VerificationError):
+        except InputError, VerificationError:
             refused += 1
     assert refused > 30
 
