@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -10,7 +11,7 @@ from sw.data.folders import HELD_OUT, numbered_classes, picture_files, read_text
 from sw.data.samples import Dataset, Sample
 from sw.errors import InputError
 
-MOST_NUMBERED_CLASSES, DEEPEST = 1000, 4
+MOST_NUMBERED_CLASSES, DEEPEST, MOST_TITLE_LINES = 1000, 4, 20
 _FILES = "path", "filepath", "filename", "file", "imagepath", "image", "imagename", "imageid", "id"
 _LABELS = "classid", "label", "class", "category", "classname", "target"
 _NO_DATA = "meta", "samplesubmission"
@@ -24,9 +25,16 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_.-]", "", name.lower())
 
 
+def _is_header(line: str) -> bool:
+    cells = {_plain(cell).strip('"') for cell in re.split("[,;\t]", line)}
+    return not cells.isdisjoint(_FILES) and not cells.isdisjoint(_LABELS)
+
+
 def read_rows(listing: Path) -> tuple[list[str], list[Row]]:
     """The columns' names in lower case without separators, and each line's number and cells."""
     lines = read_text(listing).splitlines(keepends=True)
+    skipped = next((n for n, x in enumerate(lines[: MOST_TITLE_LINES + 1]) if _is_header(x)), 0)
+    lines[:skipped] = ["\n"] * skipped
     # A spreadsheet saves it with its own separator.
     separator = max(",;\t", key=next(filter(str.strip, lines), "").count)
     try:
@@ -46,7 +54,7 @@ def class_number(label: str) -> int | None:
 
 def read_tables(folder: Path) -> Dataset | None:
     """None if no table labels pictures, or if class folders say just the same."""
-    files, splits = _Files(folder), dict[str, list[Sample]]()
+    files, splits, unread = _Files(folder), dict[str, list[Sample]](), list[Path]()
     for listing in visible(folder):
         if listing.suffix.lower() not in (".csv", ".tsv") or _plain(listing.stem) in _NO_DATA:
             continue
@@ -58,6 +66,12 @@ def read_tables(folder: Path) -> Dataset | None:
             if split in splits:
                 raise InputError(f"{folder} has a second table of {split} pictures, {listing.name}")
             splits[split] = samples
+        else:
+            unread.append(listing)
+    if unread and not splits and _holds_no_classes(files.folders()):
+        raise InputError(
+            f"{unread[0]} labels no picture; it needs rows under columns such as filename and label"
+        )
     test = next((splits[name] for name in HELD_OUT if name in splits), [])
     every = (train := splits.get("train", [])) + test
     if _sorted_into_folders(every, folder):
@@ -65,12 +79,18 @@ def read_tables(folder: Path) -> Dataset | None:
     numbers = {sample.label: class_number(str(sample.label)) for sample in every}
     if None in numbers.values():
         classes = sorted({str(sample.label) for sample in train or test})
-        if len({name.casefold() for name in classes}) < len(classes):
-            raise InputError(f"{folder} has labels that differ only in their letter case")
+        if len({unicodedata.normalize("NFKC", n).casefold() for n in classes}) < len(classes):
+            raise InputError(f"{folder} has labels that differ only in their letter case or width")
         return Dataset(classes, train, test or None)
     train, test = ([replace(s, label=int(s.label)) for s in own] for own in (train, test))
     count = 1 + max(int(sample.label) for sample in every)
     return Dataset(numbered_classes(folder, count), train, test or None)
+
+
+def _holds_no_classes(folders: list[Path]) -> bool:
+    """As with `images` alone, or `train_images` beside `test_images`."""
+    named = len(folders) < 2 or all(_TABLE_NAME.match(path.name.lower()) for path in folders)
+    return named and not any(inner.is_dir() for path in folders for inner in visible(path))
 
 
 def _sorted_into_folders(samples: list[Sample], folder: Path) -> bool:
@@ -103,6 +123,7 @@ def _read(listing: Path, files: _Files, split: str) -> list[Sample]:
     samples: dict[Path, Sample] = {}
     for number, cells in rows if file and label else []:
         name, said = cells.get(file or "", ""), cells.get(label or "", "")
+        said = unicodedata.normalize("NFC", said)
         if len(found := files.find(name, split)) != 1:
             cause = f"may be {found[0]} or {found[1]}" if found else "is no picture in that folder"
             raise InputError(f"{listing}, line {number}: {name!r} {cause}")

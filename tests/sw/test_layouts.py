@@ -26,6 +26,18 @@ def listed(samples):
     return [(sample.content.name, sample.label) for sample in samples]
 
 
+@pytest.mark.parametrize("text", ["", "id,label\n", "picture,species\na,cat\nb,dog\n"])
+def test_folders_of_splits_never_stand_in_for_an_unread_table(text, tmp_path):
+    lay_out(tmp_path, {"train.csv": text}, "train_images/a.png", "test_images/b.png")
+    with pytest.raises(InputError, match=r"train\.csv labels no picture"):
+        open_dataset(tmp_path)
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(tmp_path):
+    lay_out(tmp_path, {"labels.csv": "id,label\na,caf\xe9\nb,cafe\u0301\n"}, "a.png", "b.png")
+    assert open_dataset(tmp_path).classes == ["caf\xe9"]
+
+
 def test_kaggles_gtsrb_keeps_its_split_and_its_tracks(tmp_path):
     train = [f"Train/{c}/{c:05}_00000_{n:05}.png" for c in (2, 10) for n in range(2)]
     header = "Width,Height,Roi.X1,Roi.Y1,Roi.X2,Roi.Y2,ClassId,Path\n"
@@ -45,6 +57,8 @@ def test_kaggles_gtsrb_keeps_its_split_and_its_tracks(tmp_path):
     [
         "file_name,width,category\na.png,3,cat\nb.png,3,dog\nb.png,3,dog\n",
         "\ufeffFile Name;Label\r\n\r\n B.PNG ; dog\r\nimages\\a.png;cat;\r\n;\r\n",
+        "sep=;\nid;label\na;cat\nb;dog\n",
+        'My pets, by kind\n\n"id","label"\na,cat\nb,dog\n',
         'label\timage\r"cat"\t"./images/a"\rdog\tb',
     ],
 )
