@@ -1,6 +1,7 @@
 """The command line: its commands, and the exit code of each kind of error."""
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -40,6 +41,8 @@ def _stop(*_: object) -> None:
 
 
 def main() -> None:
+    # OpenMP's threads spin 100 times as long, which makes training crawl beside other work.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     logging.basicConfig(format="%(message)s")
     for package in ("gen", "sim", "sw"):
         logging.getLogger(package).setLevel(logging.INFO)
