@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from dataclasses import replace
 
 import psutil
@@ -81,7 +82,9 @@ def test_a_disk_that_fills_while_publishing_keeps_the_earlier_files(tmp_path, ea
     ],
 )  # fmt: skip
 def test_a_stopped_build_leaves_nothing_behind(tmp_path, earlier, sign, moment):
-    build = start_build(tmp_path, start_new_session=True)
+    # Tests that run as a shell's background job would hand down an ignored Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    build = start_build(tmp_path, start_new_session=True, preexec_fn=heed)
     while not [*(tmp_path / "scratch").glob(moment)]:
         assert build.poll() is None
         time.sleep(0.05)
