@@ -9,8 +9,8 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from dataclasses import replace
+from functools import partial
 
 import psutil
 import pytest
