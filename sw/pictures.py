@@ -142,6 +142,9 @@ def _bands(encoded: bytes, source: object) -> tuple[np.ndarray, bool]:
 def _tiff_bands(encoded: bytes, source: object) -> tuple[np.ndarray, bool] | None:
     with tifffile.TiffFile(BytesIO(encoded)) as file:
         page = file.pages.first
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+        if max(ends, default=0) > len(encoded):  # tifffile would fill the rest with zeros.
+            raise InputError(f"{source} is cut short")
         alpha = bool(page.extrasamples and page.extrasamples[-1])
         plain = page.photometric > tifffile.PHOTOMETRIC.RGB or page.samplesperpixel == 1
         if plain and page.bitspersample <= 8:
