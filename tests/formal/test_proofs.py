@@ -44,7 +44,11 @@ def test_the_fork(tmp_path):
     assert h.broken_rule(tmp_path) is None
 
 
-@pytest.mark.parametrize("fabric", [IN_LUTS, IN_BLOCKS], ids=["in LUTs", "in blocks"])
+@pytest.mark.parametrize(
+    "fabric",
+    [IN_LUTS, pytest.param(IN_BLOCKS, marks=pytest.mark.slow)],
+    ids=["in LUTs", "in blocks"],
+)
 def test_the_fifo_and_its_credits(tmp_path, fabric):
     dut = Fifo(1, 2, fabric)
     h = buffer_harness(dut, [dut.o], room=8, latency=FIFO_LATENCY, least=2)

@@ -117,6 +117,7 @@ def test_a_planted_fault_fails_the_build_and_is_located(tmp_path, monkeypatch):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_fault_of_synthesis_fails_the_netlist_check(tmp_path, monkeypatch):
     """Every carry column of the core loses its base."""
     opened = synthesis.open_carry_chains
@@ -159,7 +160,8 @@ def check_icebreaker_build(out, report):
     assert b"\x7e\xaa\x99\x7e" in (out / report["bitstream"]).read_bytes()[:16]
 
 
-def test_an_ice40_build_lowers_its_clock_and_replaces_an_ecp5_build(tmp_path, monkeypatch):
+@pytest.mark.parametrize("netlist", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_ice40_build_lowers_its_clock_and_replaces_an_ecp5_build(tmp_path, monkeypatch, netlist):
     rng = np.random.default_rng(0)
     graph = Graph(TensorType(3, 4, 4, -1, 1, 2))
     graph.append("xnor", Xnor(weights=rng.choice([1, -1], (3, 3, 3, 3))))
@@ -167,7 +169,7 @@ def test_an_ice40_build_lowers_its_clock_and_replaces_an_ecp5_build(tmp_path, mo
     earlier_build(tmp_path)
     monkeypatch.setitem(TOOLCHAINS, "ice40", replace(TOOLCHAINS["ice40"], planned_mhz=200.0))
     frames = frames_for(rng, graph.input)
-    report = build(Model(graph), load_board("icebreaker"), 1000, frames, tmp_path, netlist=True)
+    report = build(Model(graph), load_board("icebreaker"), 1000, frames, tmp_path, netlist=netlist)
     check_icebreaker_build(tmp_path, report)
     assert 0.96 * report["fmax_mhz"] < report["clock_mhz"] < 200
     assert {path.name for path in tmp_path.glob("[!.]*")} == set(files(TOOLCHAINS["ice40"]))

@@ -27,7 +27,7 @@ SMALL = {"lanes": 3, "steps": 4}
     ("kind", "size"),
     [
         ("adder", {**SMALL, "max_shift": 2}), ("xnor", {"lanes": 9, "steps": 3}), ("sign_plus", {}),
-        ("depthwise", {**SMALL, "bits": 5}),
+        pytest.param("depthwise", {**SMALL, "bits": 5}, marks=pytest.mark.slow),
         ("pointwise", {**SMALL, "weight_bits": 4, "dsps": True}),
         *(pytest.param(kind, {}, marks=pytest.mark.slow) for kind in KINDS if kind != "sign_plus"),
         pytest.param("depthwise", {"dsps": True}, marks=pytest.mark.slow),

@@ -21,6 +21,7 @@ from tests.gen.test_cli import lutloom
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_with_the_golden_models_answer(colours, tmp_path):
     pictures = colours.rename(tmp_path / "pictures")
     (pictures / "red").rename(pictures / r"$\nosuch{$")  # Not a formula for the plots.

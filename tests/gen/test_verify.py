@@ -32,7 +32,8 @@ BOARD = load_board("ulx3s-25f")
 @pytest.mark.parametrize(
     ("draw", "board"),
     [
-        (random_graph, BOARD), (random_binary_graph, BOARD), (random_branching_graph, BOARD),
+        (random_graph, BOARD), (random_binary_graph, BOARD),
+        pytest.param(random_branching_graph, BOARD, marks=pytest.mark.slow),
         (random_branching_graph, load_board("icebreaker")),
     ],
     ids=["adder", "binary", "branching", "branching on an iCE40"],
@@ -45,6 +46,7 @@ def test_random_graphs_at_random_foldings_equal_the_golden_model(draw, board, se
     assert (result.frames, result.cycles_per_frame) == (43, plan.cycles)
 
 
+@pytest.mark.slow
 def test_waves_show_a_frame_or_lead_up_to_a_fault(tmp_path, monkeypatch):
     graph, waves = tiny_classifier(), tmp_path / "a trace.vcd"
     plan, frames = make_plan(graph, BOARD, 1000), frames_for(np.random.default_rng(0), graph.input)
@@ -57,11 +59,12 @@ def test_waves_show_a_frame_or_lead_up_to_a_fault(tmp_path, monkeypatch):
     assert "$scope module stage0" in waves.read_text()
 
 
-def test_the_bundled_model_equals_the_golden_model_on_200_test_pictures(eurosat):
+@pytest.mark.parametrize("count", [4, pytest.param(200, marks=pytest.mark.slow)])
+def test_the_bundled_model_equals_the_golden_model_on_test_pictures(eurosat, count):
     model = load_model(zoo.find_model("q_a2nn_4bit"))
     plan = make_plan(model.graph, BOARD)
-    result = verify(plan, real_frames(model, eurosat, 200))
-    assert result.frames == 200
+    result = verify(plan, real_frames(model, eurosat, count))
+    assert result.frames == count
     assert result.cycles_per_frame == pytest.approx(plan.cycles, rel=0.02)
 
 

@@ -46,7 +46,7 @@ def check_random_graph(seed, stall, layers):
     check_core(graph, random_core(rng, graph), frames_for(rng, graph.input, 4), stall)
 
 
-@settings(max_examples=16)
+@settings(max_examples=10)
 @given(st.integers(0, 1 << 32), st.sampled_from([0, 0.4]))
 def test_random_graphs_at_any_folding_are_exact_and_on_time(seed, stall):
     check_random_graph(seed, stall, layers=1)

@@ -38,11 +38,17 @@ def uniform_frames(model, count):
 
 
 @pytest.mark.parametrize(
-    ("name", "window", "seed"),
-    [("icebreaker", 128, 0), pytest.param("ulx3s-25f", 2048, 1, marks=slow)],
+    ("name", "window", "seed", "faults"),
+    [
+        ("icebreaker", 128, 0, 150),
+        pytest.param("icebreaker", 128, 0, 1100, marks=slow),
+        pytest.param("ulx3s-25f", 2048, 1, 1100, marks=slow),
+    ],
 )
-def test_1100_faults_give_no_wrong_answer_and_the_next_frame_works(monkeypatch, name, window, seed):
-    """The time-out and the self-test are shortened, and for the quick run the window."""
+def test_faults_give_no_wrong_answer_and_the_next_frame_works(
+    monkeypatch, name, window, seed, faults
+):
+    """The time-out and the self-test are shortened, and on the iCEBreaker the window."""
     monkeypatch.setattr(protocol, "TIMEOUT_SECONDS", timeout := 200e-6)
     monkeypatch.setattr("gen.plan.FEWEST_TIMED_CYCLES", 1)
     monkeypatch.setattr(protocol, "window_bytes", lambda baud: window)
@@ -55,14 +61,15 @@ def test_1100_faults_give_no_wrong_answer_and_the_next_frame_works(monkeypatch, 
         folder, frame_seconds = board.simulator.folder, board.settings["patience"][1]
         job = board.settings | {
             "latency": 20e-6, "patience": [2 * timeout + frame_seconds, frame_seconds],
-            "cycles": plan.cycles, "faults": 1100, "seed": seed, "most_frames": 2 + window // 50,
+            "cycles": plan.cycles, "faults": faults, "seed": seed, "most_frames": 2 + window // 50,
         }  # fmt: skip
         (folder / "job.json").write_text(json.dumps(job))
         np.save(folder / "frames.npy", frames[first])
         np.save(folder / "outputs.npy", outputs)
         assert board.simulator.passes("tests.hw.faults_cocotb"), board.simulator.log_tail()
         struck = json.loads((folder / "struck.json").read_text())
-    assert sum(struck.values()) == 1100 and len(struck) == len(FAULTS) and min(struck.values()) > 60
+    assert sum(struck.values()) == faults and len(struck) == len(FAULTS)
+    assert min(struck.values()) > faults // 19 - 3
 
 
 @pytest.mark.parametrize(

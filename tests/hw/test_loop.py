@@ -122,6 +122,7 @@ def pointwise_graph(rng, *filters, size=2):
     return graph
 
 
+@pytest.mark.slow
 def test_the_weights_come_from_flash_or_over_the_link(monkeypatch):
     monkeypatch.setattr(protocol, "TIMEOUT_SECONDS", 200e-6)
     monkeypatch.setattr("gen.plan.FEWEST_TIMED_CYCLES", 1)

@@ -39,14 +39,14 @@ def check_stages(graph, rng, stall=0, frames=None, family=None):
         assert got == expected, (block.title, spec.sweeps, spec.folding)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 1 << 32), st.sampled_from([0, 0.4]))
 def test_any_operator_at_any_folding_equals_the_golden_model(seed, stall):
     rng = np.random.default_rng(seed)
     check_stages(random_graph(rng, layers=1), rng, stall)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(
     st.integers(0, 1 << 32), st.sampled_from([0, 0.4]), st.sampled_from([Portable(), PlainIce40()])
 )

@@ -62,6 +62,7 @@ def test_two_ranks_train_one_model(tiny_recipe, colours, tmp_path):
     assert load_model(tmp_path / "run" / "model.yaml").provenance["validation_accuracy"] == 1
 
 
+@pytest.mark.slow
 def test_ranks_stay_equal_and_resume_without_a_shared_folder(tiny_recipe, colours, tmp_path):
     (script := tmp_path / "rank.py").write_text(RANK)
     states = []

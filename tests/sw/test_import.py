@@ -52,7 +52,7 @@ def test_random_graphs_with_any_scales_nearly_always_give_the_same_codes(seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [3, 8, 11, *(pytest.param(n, marks=pytest.mark.slow) for n in range(12, 19))]
+    "seed", [8, 11, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, *range(12, 19)))]
 )
 def test_random_graphs_equal_the_golden_model_in_hardware(seed):
     drawn = RandomQdq(seed, powers_of_two=seed % 4 != 2)

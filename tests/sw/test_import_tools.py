@@ -59,6 +59,7 @@ def test_the_shared_mobilenet_is_exact_through_its_double_roundings():
     assert np.array_equal(api.run(api.load(path), frames), executor(onnx.load(path), frames))
 
 
+@pytest.mark.slow
 def test_the_smallest_design_of_the_binary_file_for_twice_finns_rate_reaches_it():
     assert api.simulate(api.load(shared("TFC_1W1A")), "ulx3s-25f", 1.7e6)["fps"] >= 1.7e6
 
