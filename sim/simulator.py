@@ -28,6 +28,8 @@ TIMESCALE = "1ps", "1ps"
 _FLAGS = (
     "--timing", "-O3", "--no-public-flat-rw", "-Wno-fatal", "-Wno-lint", "-Wno-style",
     "--output-split", "40000", "--unroll-count", "64",
+    # g++ takes twice as long over a few huge functions.
+    "--output-split-cfuncs", "1000",
     # For Yosys's models of cells.
     "-DNO_ICE40_DEFAULT_ASSIGNMENTS", "-DNO_INCLUDES",
 )  # fmt: skip
