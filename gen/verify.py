@@ -27,6 +27,7 @@ STALL = 0.3
 STALLED_FRAMES = 3
 TIMED_FRAMES, MOST_TIMED_FRAMES = 8, 48
 VALUES_PER_RUN = 1 << 23
+MOST_BRIEF_CYCLES = 4_000_000
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def _memory(plan: Plan, folder: Path) -> Sdram | Flash | None:
 
 @contextmanager
 def open_bench(
-    plan: Plan, verilog: Path | None = None, traced: bool = False
+    plan: Plan, verilog: Path | None = None, traced: bool = False, brief: bool = False
 ) -> Iterator[CoreBench]:
     """Compiles `verilog`, or else the plan's core, for simulation."""
     probes = [
@@ -83,7 +84,9 @@ def open_bench(
         verilog = _simulated_core(plan, verilog, Path(name))
         patience = 2 * plan.cycles + 50_000
         memory = _memory(plan, Path(name))
-        yield CoreBench(Path(name), verilog, plan.graph, source, probes, patience, traced, memory)
+        yield CoreBench(
+            Path(name), verilog, plan.graph, source, probes, patience, traced, memory, brief
+        )
 
 
 def verify(
@@ -93,7 +96,8 @@ def verify(
 
     `waves` gets a trace of the first frame, or of the frames that lead up to a fault.
     """
-    with open_bench(plan, verilog, traced=bool(waves)) as bench:
+    brief = plan.cycles * (len(frames) + TIMED_FRAMES + STALLED_FRAMES) <= MOST_BRIEF_CYCLES
+    with open_bench(plan, verilog, bool(waves), brief) as bench:
         log.info("Simulating %d frames against the golden model", len(frames))
         try:
             cycles, latency = steady_timing(

@@ -67,6 +67,7 @@ class CoreBench:
     def __init__(
         self, folder: Path, verilog: Path, graph: Graph, source: Layout, probes: Sequence[Probe],
         patience: int, traced: bool = False, memory: Sdram | Flash | None = None,
+        brief: bool = False,
     ):  # fmt: skip
         self.folder, self._graph, self._source, self._patience = folder, graph, source, patience
         scores = graph.output
@@ -92,7 +93,7 @@ class CoreBench:
             widths |= fill_flash(folder, memory.contents, memory.offset)
         widths |= {name: 2 * round(0.5e6 / mhz) for name, mhz in clocks.items()}
         self._simulator = Simulator(
-            folder, "stream_bench", sources, widths, traced=traced, defines=defines
+            folder, "stream_bench", sources, widths, traced=traced, defines=defines, brief=brief
         )
 
     def run(

@@ -59,7 +59,9 @@ class PinBench:
             sources += [HERE / "memory_pads.sv", HERE / "sdram.sv"]
             defines["SDRAM"] = 1
             fill_sdram(folder, memories.sdram)
-        self.simulator = Simulator(folder, "pin_bench", sources, period, defines=defines)
+        self.simulator = Simulator(
+            folder, "pin_bench", sources, period, defines=defines, brief=False
+        )
         save_model(model, folder / "model.yaml")
         # The slowed core stays twice as fast as the link. A memory cannot be slowed.
         link_seconds = 1 / protocol.link_fps(model, speeds.baud)

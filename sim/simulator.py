@@ -28,11 +28,11 @@ TIMESCALE = "1ps", "1ps"
 _FLAGS = (
     "--timing", "-O3", "--no-public-flat-rw", "-Wno-fatal", "-Wno-lint", "-Wno-style",
     "--output-split", "40000", "--unroll-count", "64",
-    # g++ takes twice as long over a few huge functions.
-    "--output-split-cfuncs", "1000",
     # For Yosys's models of cells.
     "-DNO_ICE40_DEFAULT_ASSIGNMENTS", "-DNO_INCLUDES",
 )  # fmt: skip
+# Small functions compile in half the time, and take twice as long to run.
+_BRIEF_FLAGS = "--output-split-cfuncs", "1000"
 # -I keeps Verilator's own Python away from the PYTHONPATH that cocotb sets for ours.
 _MAKE_FLAGS = r"-s OPT_FAST=-O1 OPT_GLOBAL=-O1 PYTHON3=python3\ -I"
 
@@ -54,15 +54,18 @@ class Simulator:
 
     Tests see only the signals that a bench marks, and those of `top` that match `public`.
     Of two modules with one name, the first counts; `CELL_MODELS` come last.
+    A `brief` one is for runs that take less time than its compilation.
     """
 
     def __init__(
         self, folder: Path, top: str, sources: Sequence[Path], parameters: Mapping[str, int], *,
         public: Sequence[str] = (), traced: bool = False, defines: Mapping[str, object] = {},
+        brief: bool = True,
     ):  # fmt: skip
         self.folder, self._top, self._runner = folder, top, get_runner("verilator")
         self._runner.log.setLevel(logging.CRITICAL)
         flags = [*_FLAGS, *scheduling_flags(), *["--no-trace-params"] * traced]
+        flags += _BRIEF_FLAGS * brief
         # lutloom and cocotb may be installed under a path with spaces, so links lead to them.
         (links := folder / "links").mkdir()
         (compiled := folder / "compiled").mkdir()
