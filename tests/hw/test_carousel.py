@@ -78,7 +78,7 @@ def test_a_chain_equals_the_golden_model_and_needs_its_checksum(shape, folding, 
     plan, frames = plan_for(rng, graph, folding, groups), frames_for(rng, graph.input, 4)
     (values,) = golden.trace(graph, frames)
     assert all(values[node.name][:4].std() > 0.3 for node in graph.nodes)
-    with open_bench(plan) as bench:
+    with open_bench(plan, brief=True) as bench:
         bench.run(frames)
         bench.run(frames[:3], stall=0.6)
         flash = bench.folder / "flash.bin"

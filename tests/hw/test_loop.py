@@ -93,7 +93,7 @@ def check(rng, graph, family):
     plan, frames = random_plan(rng, graph, family, 150), frames_for(rng, graph.input, 3)
     (values,) = golden.trace(graph, frames)
     assert all(len(np.unique(values[layer.name])) > 5 for layer in plan.blocks[1].layers)
-    with open_bench(plan) as bench:
+    with open_bench(plan, brief=True) as bench:
         bench.run(frames)
         bench.run(frames[:3], stall=0.6)
 

@@ -74,7 +74,7 @@ def check(rng, graph, foldings, room):
     stages = [loop if block is stretch else random_stage(rng, block, FAMILY) for block in blocks]
     (values,) = golden.trace(graph, frames)
     assert all(len(np.unique(values[layer.name])) > 30 for layer in stretch.layers)
-    with open_bench(Plan(graph, BOARD, blocks, stages)) as bench:
+    with open_bench(Plan(graph, BOARD, blocks, stages), brief=True) as bench:
         bench.run(frames)
         bench.run(frames[:3], stall=0.6)
 
