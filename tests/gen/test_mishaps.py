@@ -138,6 +138,7 @@ def test_odd_names_of_layers_reach_no_source_and_stay_text_in_pages(tmp_path, mo
         lutloom(command, "--model", file, "--board", "ulx3s-25f", "--fps", 1000, "--out", command)
     page = (tmp_path / "build" / "report.html").read_text()
     assert "&lt;b&gt;bold" in page and "<b>bold" not in page and "{{7*7}}" in page
-    sources = [path for path in tmp_path.glob("*/*") if path.suffix in (".v", ".sv", ".py", ".md")]
+    sources = [path for path in tmp_path.glob("*/*") if path.suffix in (".v", ".sv", ".py")]
     assert sources and not [path for path in sources if "<b>bold" in path.read_text()]
+    assert f"\n\n    0: {NAMES[0]}\n" in (tmp_path / "core" / "README.md").read_text()  # As code.
     assert not (tmp_path / "pwned").exists()
