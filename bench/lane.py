@@ -19,7 +19,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.back.rtlil import convert
 from tabulate import tabulate
 
-from gen.bitstream import PLACER
+from gen.layout import PLACER_OPTIONS
 from gen.synthesis import synthesise
 from gen.toolchains import TOOLCHAINS
 from gen.tools import run_tool, write_verilog
@@ -107,7 +107,7 @@ def measure(
     m.d.sync += out.eq(form(m, lane, folding, toolchain.family, x, w, last).xor())
     write_verilog(convert(m, ports=[out]), folder / "lanes.v")
     netlist = synthesise(folder, ["lanes.v"], "top", toolchain)
-    job = f"-q {CHIPS[family]} --json top.json --report report.json {PLACER} --seed {seed}"
+    job = f"-q {CHIPS[family]} --json top.json --report report.json {PLACER_OPTIONS} --seed {seed}"
     run_tool(toolchain.nextpnr, job.split(), folder)
     report = json.loads((folder / "report.json").read_text())
     used, lanes = toolchain.used(report, netlist), folding.filters * folding.taps * folding.pixels

@@ -3,11 +3,9 @@
 import json
 import logging
 import os
-import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,10 +17,11 @@ from amaranth.back.rtlil import convert
 from boards.board import Board
 from gen.chip import TOP_FILE, NetlistCheck, check_netlist, write_top
 from gen.critical_path import named_path
+from gen.layout import lay_out, run_nextpnr, write_constraints
 from gen.plan import Plan
 from gen.synthesis import netlist_sources, synthesise
 from gen.toolchains import Toolchain, toolchain_of
-from gen.tools import run_or_reuse, run_tool, stop_tools, write_verilog
+from gen.tools import run_tool, stop_tools, write_verilog
 from gen.verify import CORE_FILE
 from hw.cost import Cost
 from hw.families.ecp5_pll import Ecp5Pll
@@ -31,11 +30,10 @@ from sw.errors import InputError, ToolError
 from sw.model import Model
 
 # A router that has not finished by then is going round in circles.
-ROUTING_SECONDS_PER_LUT, MOST_ROUNDS_PER_ARC = 0.25, 20
+ROUTING_SECONDS_PER_LUT = 0.25
 LOWERINGS = 3
 # nextpnr rounds periods, so its constraint can be a little above the PLL's clock.
 CLOCK_MARGIN = 1.001
-PLACER = "--placer-heap-timingweight 25"
 # Of its two names, core_clock and core_clk, synthesis may keep either.
 _CORE_CLOCK = "core_cl"
 _ENDS = "from", "to"
@@ -73,9 +71,9 @@ def check_pins(board: Board) -> None:
             convert(m, "top", ports=[oscillator, rx, tx]), (folder := Path(name)) / TOP_FILE
         )
         synthesise(folder, [TOP_FILE], "top", toolchain)
-        _write_constraints(board, folder)
+        write_constraints(board, folder)
         try:
-            _run_nextpnr(board, folder, 1, None)
+            run_nextpnr(board, folder, 1)
         except ToolError as error:
             causes = [line for line in str(error).splitlines() if line.startswith("ERROR")]
             raise InputError(
@@ -97,7 +95,7 @@ def make_bitstream(
     toolchain = toolchain_of(plan.board)
     pll = toolchain.pll(plan.board.clock_mhz, mhz)
     write_top(model, plan, pll, folder)
-    _write_constraints(plan.board, folder, memories=plan.core.loop is not None)
+    write_constraints(plan.board, folder, memories=plan.core.loop is not None)
     log.info("Synthesising")
     netlist = synthesise(folder, [TOP_FILE, CORE_FILE], "top", toolchain)
     log.info("Placing and routing")
@@ -136,10 +134,7 @@ def make_bitstream(
 
 
 def _lowered(plan: Plan, folder: Path, seed: int, pll: Pll, fmax: float) -> tuple[Pll, float]:
-    """Sets an ECP5's dividers in its layout. An iCE40's are scattered, so it is routed again.
-
-    Reloading a routed design into nextpnr is no way: it loses the constants on block RAM pins.
-    """
+    """Sets an ECP5's dividers in its layout. An iCE40's are scattered, so it is routed again."""
     layout, limit = folder / f"{seed}.txt", fmax / CLOCK_MARGIN
     slower = toolchain_of(plan.board).pll(pll.input_mhz, limit)
     log.info("The design reaches %.1f MHz, and gets a clock of %.2f MHz", fmax, slower.mhz)
@@ -160,39 +155,11 @@ def _retune(netlist: Path, pll: Pll) -> None:
     netlist.write_text(json.dumps(design))
 
 
-def _run_nextpnr(board: Board, folder: Path, seed: int, seconds: float | None) -> None:
-    toolchain = toolchain_of(board)
-    own = toolchain.nextpnr_options.format(board=board, layout=f"{seed}.txt")
-    arguments = (
-        f"-q {board.chip.nextpnr_flag} --package {board.package} {own} --json top.json {PLACER}"
-        f" --seed {seed} --timing-allow-fail --log {seed}.log --report {seed}.json"
-    )
-    run_or_reuse(
-        toolchain.nextpnr, arguments.split(), folder, ["top.json", toolchain.constraints],
-        [f"{seed}.{suffix}" for suffix in ("txt", "log", "json")], seconds,
-        partial(is_circling, folder / f"{seed}.log"),
-    )  # fmt: skip
-
-
-def is_circling(log_file: Path) -> bool:
-    """With some seeds, the router trades the same few wires for ever."""
-    text = log_file.read_text(errors="replace") if log_file.exists() else ""
-    arcs, rounds = re.search(r"Routing (\d+) arcs", text), re.findall(r"(?m)^Info: +(\d+) \|", text)
-    return bool(arcs and rounds and int(rounds[-1]) > MOST_ROUNDS_PER_ARC * int(arcs[1]))
-
-
-def _write_constraints(board: Board, folder: Path, memories: bool = False) -> None:
-    toolchain = toolchain_of(board)
-    lines = [toolchain.constraint_lines.format(board=board)]
-    lines += [toolchain.memory_pin.format(*pin) for pin in board.memory_pins * memories]
-    (folder / toolchain.constraints).write_text("".join(lines))
-
-
 def _route(plan: Plan, folder: Path, seed: int) -> float:
     """Returns the highest clock that the core allows."""
     log_file = folder / f"{seed}.log"
     try:
-        _run_nextpnr(plan.board, folder, seed, 600 + ROUTING_SECONDS_PER_LUT * plan.cost.lut)
+        lay_out(plan.board, folder, seed, 600 + ROUTING_SECONDS_PER_LUT * plan.cost.lut)
     except ToolError as error:
         if log_file.exists() and "Device utilisation" in log_file.read_text(errors="replace"):
             raise RoutingError(str(error)) from None

@@ -22,9 +22,9 @@ class Toolchain:
     none reaches `fastest_mhz`. nextpnr does not time the inside of a DSP, which allows `dsp_mhz`.
     Sums of up to `gated_sum_bits` get no carry chain.
 
-    Options and `constraint_lines` are filled in with the `board`, and options with the `layout`
-    file that nextpnr writes and the packer reads. `cells` are nextpnr's names of LUTs, block RAMs
-    and DSPs, and `cell_models` is Yosys's file that defines its cells.
+    Options and `constraint_lines` are filled in with the `board`, and options with the names
+    of the `constraints` and of the `layout` that nextpnr writes and the packer reads. `cells` are
+    nextpnr's names of LUTs, block RAMs and DSPs, and `cell_models` is Yosys's file of its cells.
     """
 
     family: Portable
@@ -38,6 +38,7 @@ class Toolchain:
     flip_flop_prefixes: tuple[str, ...]
     nextpnr: str
     nextpnr_options: str
+    layout_flag: str
     constraints: str
     constraint_lines: str
     memory_pin: str
@@ -81,7 +82,7 @@ TOOLCHAINS = {
         fullest=0.85, synth="synth_ecp5 -nodsp -nowidelut", gated_sum_bits=0,
         flip_flop_prefixes=("TRELLIS_FF", "FD1"),
         nextpnr="nextpnr-ecp5",
-        nextpnr_options="--speed {board.speed} --lpf top.lpf --textcfg {layout}",
+        nextpnr_options="--speed {board.speed} --lpf {constraints}", layout_flag="--textcfg",
         constraints="top.lpf", constraint_lines=_LPF, memory_pin=_MEMORY_LPF,
         cell_models="ecp5/common_sim.vh",
         cells=("TRELLIS_COMB", "DP16KD", "MULT18X18D"),
@@ -92,7 +93,7 @@ TOOLCHAINS = {
         fullest=0.97, synth="synth_ice40", gated_sum_bits=5,
         flip_flop_prefixes=("SB_DFF",),
         nextpnr="nextpnr-ice40",
-        nextpnr_options="--pcf top.pcf --asc {layout}",
+        nextpnr_options="--pcf {constraints}", layout_flag="--asc",
         constraints="top.pcf", constraint_lines=_PCF, memory_pin="set_io {0} {1}\n",
         cell_models="ice40/cells_sim.v",
         cells=("ICESTORM_LC", "ICESTORM_RAM", "ICESTORM_DSP"),

@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryFile
+
+import platformdirs
+from filelock import FileLock
 
 from sw.cache import reusing
 from sw.errors import ToolError
@@ -31,20 +34,39 @@ def run_tool(
     is_stuck: Callable[[], bool] = lambda: False,
 ) -> str:  # fmt: skip
     """Returns what it printed. Paths must be relative to `folder`, all that YoWASP can see."""
-    variable = _variable(name)
+    if not (own := os.environ.get(variable := _variable(name))):
+        return run_program(name, [*_yowasp(name, folder), *arguments], folder, seconds, is_stuck)
+    program = os.path.abspath(own) if os.sep in own else own
+    try:
+        return run_program(name, [program, *arguments], folder, seconds, is_stuck)
+    except OSError as error:
+        raise ToolError(f"{variable} names {own!r}, which cannot be run: {error}") from None
+
+
+def _yowasp(name: str, folder: Path) -> list[str]:
+    """Its command. Its first run is alone: a second would rewrite the code under it."""
     module, function = _YOWASP[name]
     launch = f"import sys, {module}; sys.exit({module}.{function}(sys.argv[1:]))"
     command = [sys.executable, "-c", launch]
-    if own := os.environ.get(variable):
-        command = [os.path.abspath(own) if os.sep in own else own]
-    try:
-        process = subprocess.Popen(
-            [*command, *arguments], cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT, text=True, errors="replace",
-        )  # fmt: skip
-    except OSError as error:
-        raise ToolError(f"{variable} names {own!r}, which cannot be run: {error}") from None
-    with process:
+    cache = os.environ.get("YOWASP_CACHE_DIR") or platformdirs.user_cache_dir("YoWASP", False)
+    compiled = Path(cache, "lutloom", f"{name}-{version(module)}-{version('wasmtime')}")
+    if not compiled.exists():
+        with FileLock(compiled.with_name(f"{name}.lock")):
+            if not compiled.exists():
+                with suppress(ToolError):  # Not every tool takes that for a success.
+                    run_program(name, [*command, "-h"], folder)
+                compiled.touch()
+    return command
+
+
+def run_program(
+    name: str, command: Sequence[str], folder: Path, seconds: float | None = None,
+    is_stuck: Callable[[], bool] = lambda: False, variables: Mapping[str, str] = {},
+) -> str:  # fmt: skip
+    with subprocess.Popen(
+        command, cwd=folder, env={**os.environ, **variables}, stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace",
+    ) as process:  # fmt: skip
         _running.add(process)
         started, output = time.monotonic(), None
         try:

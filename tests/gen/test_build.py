@@ -8,6 +8,7 @@ import pytest
 from gen import bitstream, synthesis, tools
 from gen.boards import load_board
 from gen.build import build, files
+from gen.layout import is_circling
 from gen.toolchains import TOOLCHAINS
 from hw.families import ecp5
 from hw.families.ecp5_pll import Ecp5Pll
@@ -219,10 +220,10 @@ def test_the_bundled_model_builds_within_its_estimates(tmp_path):
 def test_a_router_that_goes_round_in_circles_is_stopped(tmp_path, monkeypatch):
     log, script = tmp_path / "1.log", tmp_path / "router"
     log.write_text("Info: Routing 100 arcs.\nInfo:    1000 |   900   100 |  900  100 |   12|\n")
-    assert not bitstream.is_circling(log)
+    assert not is_circling(log)
     script.write_text("#!/bin/sh\necho 'Info:    3000 |  2900   100 |' >> 1.log\nexec sleep 600\n")
     script.chmod(0o755)
     monkeypatch.setenv("NEXTPNR_ICE40", str(script))
     monkeypatch.setattr(tools, "POLL_SECONDS", 0.1)
     with pytest.raises(ToolError, match="round in circles"):
-        tools.run_tool("nextpnr-ice40", [], tmp_path, 60, lambda: bitstream.is_circling(log))
+        tools.run_tool("nextpnr-ice40", [], tmp_path, 60, lambda: is_circling(log))
