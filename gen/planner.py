@@ -27,7 +27,9 @@ from sw.protocol import window_bytes
 Rate = float | Literal["max"] | None
 
 # Wires grow faster than logic, so `max` leaves more of a chip free if it is larger than this.
-FULLEST_CHIP_LUTS, EMPTYING = 24_288, 0.25
+FULLEST_CHIP_LUTS, EMPTYING = 24_288, 0.33
+# Flip-flops may fill this much more of a chip than LUTs: they take fewer wires.
+FLIP_FLOP_LEEWAY = 0.04
 # Without a rate, a design may spend this much on speed, which keeps its build to minutes.
 DEFAULT_EXTRA_LUTS = 2500
 # Near the SDRAM's limit, a little more speed takes a lot more logic; `max` gives up this much.
@@ -39,7 +41,7 @@ _PRICES = np.array([1, 0, 40, 20])
 
 def _budget(board: Board, fill: float | None) -> Cost:
     chip, fill = board.chip, fill or toolchain_of(board).fullest
-    return Cost(fill * chip.luts, fill * chip.luts, chip.block_rams, chip.dsps)
+    return Cost(fill * chip.luts, (fill + FLIP_FLOP_LEEWAY) * chip.luts, chip.block_rams, chip.dsps)
 
 
 def fits(graph: Graph, board: Board) -> bool:

@@ -18,7 +18,7 @@ PORTABLE, _NO_FAMILY = "portable", Portable()
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Most routed designs reach `planned_mhz` with up to `fullest` of the LUTs and flip-flops, and
+    """Most routed designs reach `planned_mhz` with up to `fullest` of the LUTs, and
     none reaches `fastest_mhz`. nextpnr does not time the inside of a DSP, which allows `dsp_mhz`.
     Sums of up to `gated_sum_bits` get no carry chain.
 
@@ -79,7 +79,7 @@ set_frequency oscillator {board.clock_mhz}
 TOOLCHAINS = {
     "ecp5": Toolchain(
         family=Ecp5(), pll=Ecp5Pll.fastest, planned_mhz=150.0, fastest_mhz=250.0, dsp_mhz=250.0,
-        fullest=0.85, synth="synth_ecp5 -nodsp -nowidelut", gated_sum_bits=0,
+        fullest=0.93, synth="synth_ecp5 -nodsp -nowidelut", gated_sum_bits=0,
         flip_flop_prefixes=("TRELLIS_FF", "FD1"),
         nextpnr="nextpnr-ecp5",
         nextpnr_options="--speed {board.speed} --lpf {constraints}", layout_flag="--textcfg",
