@@ -131,12 +131,12 @@ def _timed_frames(plan: Plan) -> int:
 def steady_timing(plan: Plan, frame_ends: Callable[[int], np.ndarray]) -> tuple[int, int]:
     """The cycles of a frame and the latency, from a bench that times so many frames.
 
-    The rate is steady only once the buffers have filled. A slow, short branch starts ahead of a
-    long one, and flatters the rate until it is caught up.
+    The rate is steady only once the buffers have filled. Until then a backlog can flatter it, and
+    so can a slow, short branch that starts ahead of a long one.
     """
     for count in (_timed_frames(plan), MOST_TIMED_FRAMES):
         ends = frame_ends(count)
         cycles = int(np.diff(ends)[min(count // 2, count - 2) :].max())
-        if cycles >= plan.cycles or plan.core.loop or not plan.core.branches:
+        if cycles >= plan.cycles or plan.core.loop:
             break
     return cycles, int(ends[0])

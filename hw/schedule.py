@@ -15,6 +15,8 @@ from hw.table import Table
 SHORTEST_GROUP = 4
 # From the last read of a word, through its replacement, to the first read of that.
 REFILL_CYCLES = 12
+# A wait of this share of the time is not worth a memory of twice the depth.
+NEGLIGIBLE_SHARE = 0.015
 
 # How neighbouring pixels get their operands; `hw.window` has the circuits.
 Reading = Literal["copies", "shifted", "strips"]
@@ -170,7 +172,12 @@ class Schedule:
         refill = 2 * stride * self.columns * words + REFILL_CYCLES
         # A frame of one line leaves the ring all at once, so the next must be in it by then.
         whole = sweep.out_height == 1 and not self.one_row
-        self.hurried = whole or refill > self.row_groups * self.group_cycles
+        row_cycles = self.row_groups * self.group_cycles
+        # A ring that fills its memory may take its last word late, each time that it is renewed.
+        renewal = row_cycles * (sweep.out_height if rows > stride else 1)
+        brimming = self.ring_words.bit_count() == 1 and not self.one_row
+        late = brimming and NEGLIGIBLE_SHARE * renewal < REFILL_CYCLES
+        self.hurried = whole or late or refill > row_cycles
         self.ring_words += REFILL_CYCLES * (self.hurried and not folding.snug)
 
     @property

@@ -14,6 +14,7 @@ from sw import zoo
 from sw.errors import VerificationError
 from sw.inputs import real_frames
 from sw.model import load_model
+from tests import soak
 from tests.graphs import (
     frames_for,
     random_binary_graph,
@@ -76,3 +77,15 @@ def test_a_simulator_is_reused_for_the_same_design_and_for_no_other(tmp_path, mo
         verify(make_plan(graph, BOARD, 100), frames_for(np.random.default_rng(0), graph.input))
         kept.append({path.stat().st_ino for path in tmp_path.glob("results/*")})
     assert kept[0] == kept[1] and kept[1] < kept[2] and len(kept[2]) == 2 * len(kept[0]) == 4
+
+
+@pytest.mark.parametrize(
+    "seed", [97, *(pytest.param(n, marks=pytest.mark.slow) for n in (26, 135))]
+)
+def test_a_ring_that_fills_its_memory_keeps_the_planned_rate(seed):
+    soak.check_seed(seed)
+
+
+@pytest.mark.slow
+def test_a_backlog_does_not_flatter_the_rate():
+    soak.check_seed(159)
