@@ -19,6 +19,7 @@ from tabulate import tabulate
 from bench.commands import timed
 from gen import api
 from sw.files import write_yaml
+from sw.model import Model
 
 Recipe = dict[str, Any]
 Draw = Callable[[int, int], int]
@@ -102,10 +103,20 @@ def _taps(stage: dict, report: dict) -> int:
     return 1 if separate else stage["taps"]
 
 
+def rates_kept(model: Model, board: str, most: float) -> bool:
+    """Whether lower rates get a plan that gives them, and a higher one is refused."""
+    try:
+        api.plan(model, board, 1.5 * most)
+    except api.InputError:
+        return all(api.plan(model, board, n)["fps"] >= n for n in most * np.array([0.1, 0.4, 0.99]))
+    return False
+
+
 def measure(folder: Path, board: str, steps: tuple[str, ...]) -> dict[str, Any]:
     start, model = time.perf_counter(), api.load(folder)
-    api.plan(model, board, "max")
+    most = api.plan(model, board, "max")["fps"]
     row: dict[str, Any] = {"api.plan, s": time.perf_counter() - start}
+    row["--fps N kept"] = rates_kept(model, board, most)
     for step in steps:
         out = ["--out", folder / "build"] * (step == "build")
         seconds, report = timed(f"{step} --fps max --model", folder, "--board", board, *out)

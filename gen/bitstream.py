@@ -32,6 +32,7 @@ from sw.model import Model
 # A router that has not finished by then is going round in circles.
 ROUTING_SECONDS_PER_LUT = 0.25
 LOWERINGS = 3
+STOPPING_SECONDS = 0.1
 # nextpnr rounds periods, so its constraint can be a little above the PLL's clock.
 CLOCK_MARGIN = 1.001
 # Of its two names, core_clock and core_clk, synthesis may keep either.
@@ -87,7 +88,7 @@ def make_bitstream(
 ) -> Routed:  # fmt: skip
     """Leaves its `files` in `folder`, which must hold the core, clocked at `mhz` or near it.
 
-    While nextpnr runs, so does `meanwhile`, and the netlist must get `netlist_frames` right.
+    While the tools run, so does `meanwhile`, and the netlist must get `netlist_frames` right.
 
     nextpnr's choices do not depend on the target, so a layout that misses it only needs its PLL
     set to what it reached.
@@ -97,20 +98,27 @@ def make_bitstream(
     write_top(model, plan, pll, folder)
     write_constraints(plan.board, folder, memories=plan.core.loop is not None)
     log.info("Synthesising")
-    netlist = synthesise(folder, [TOP_FILE, CORE_FILE], "top", toolchain)
-    log.info("Placing and routing")
     checked = None
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        attempts = {seed: pool.submit(_route, plan, folder, seed) for seed in seeds}
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+        synthesis = pool.submit(synthesise, folder, [TOP_FILE, CORE_FILE], "top", toolchain)
+
+        def route(seed: int) -> float:
+            synthesis.result()
+            return _route(plan, folder, seed)
+
+        attempts = {seed: pool.submit(route, seed) for seed in seeds}
         try:
             meanwhile()
+            netlist = synthesis.result()
+            log.info("Placing and routing")
             if netlist_frames is not None:
                 sources = netlist_sources(folder, toolchain)
                 checked = check_netlist(model, plan, sources, pll.mhz, netlist_frames)
             wait(attempts.values())
         except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
-            stop_tools()
+            jobs = [job for job in (synthesis, *attempts.values()) if not job.cancel()]
+            while wait(jobs, STOPPING_SECONDS).not_done:  # A job may be between two tools.
+                stop_tools(folder)
             raise
     routed = [seed for seed in seeds if not attempts[seed].exception()] or seeds
     fmax, seed = max((attempts[seed].result(), seed) for seed in routed)

@@ -3,7 +3,6 @@
 import json
 import logging
 import time
-from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +19,7 @@ from gen.planner import Rate, make_plan
 from gen.report import Report, make_report, summary
 from gen.sdram import loader_spec
 from gen.toolchains import TOOLCHAINS, Toolchain, toolchain_of
-from gen.verify import Verification, verify, write_core
+from gen.verify import verify, write_core
 from hw.sdram.port import SLOWEST_CORE_MHZ
 from sw.errors import ToolError
 from sw.model import Model
@@ -43,16 +42,16 @@ EVERY_FILE = sorted(
 )
 
 
-def _needed_mhz(fps: Rate, verification: Verification) -> float:
-    return 0 if fps is None or fps == "max" else fps * verification.cycles_per_frame / 1e6
+def _needed_mhz(fps: Rate, cycles: int) -> float:
+    return 0 if fps is None or fps == "max" else fps * cycles / 1e6
 
 
-def _attempts(plan: Plan, fps: Rate, verified: Callable[[], Verification]) -> tuple[float, int]:
-    """The clock to route for, and how many seeds to try. A long simulation is left for later."""
+def _attempts(plan: Plan, fps: Rate) -> tuple[float, int]:
+    """The clock to route for, and how many seeds to try."""
     toolchain = toolchain_of(plan.board)
     if plan.core.sdram:  # It waits on its SDRAM, and was timed at this ratio of the two clocks.
         return plan.mhz, 1
-    needed_mhz = _needed_mhz(fps, verified())
+    needed_mhz = _needed_mhz(fps, plan.cycles)
     # One step of the PLL above the need, since it rounds down.
     mhz = toolchain.fastest_mhz if fps == "max" else max(plan.mhz, 1.03 * needed_mhz)
     several = fps == "max" and plan.cost.lut <= MOST_LUTS_FOR_SEEDS
@@ -89,7 +88,7 @@ def build(
             folder = Path(scratch)
             log.info("Generating about %s LUTs for %s", f"{plan.cost.lut:,.0f}", board.name)
             verified = cache(partial(verify, plan, frames, write_core(plan, folder)))
-            target, count = _attempts(plan, fps, verified)
+            target, count = _attempts(plan, fps)
             seeds = [attempt * SEEDS_FOR_MAX + n + 1 for n in range(count)]
             try:
                 routed = bitstream.make_bitstream(model, plan, folder, target, seeds, few, verified)
@@ -100,7 +99,7 @@ def build(
             if plan.core.sdram and routed.clock_mhz < SLOWEST_CORE_MHZ:
                 raise ToolError(f"{routed.clock_mhz:.0f} MHz is too slow to keep up with the SDRAM")
             report = make_report(model, plan, verified(), routed)
-            if routed.clock_mhz < _needed_mhz(fps, verified()):
+            if routed.clock_mhz < _needed_mhz(fps, verified().cycles_per_frame):
                 problem = f"the routed design gives only {report['fps']:,.0f} frames/s"
                 mhz = 0.95 * report["fps"] * plan.cycles / 1e6
                 log.warning("Planning again for %.0f MHz, since %s", mhz, problem)

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -26,7 +26,7 @@ _YOWASP = {
 }
 POLL_SECONDS = 5
 SPARE_BYTES = 8 << 20
-_running: set[subprocess.Popen] = set()
+_running: dict[subprocess.Popen, Path] = {}
 
 
 def run_tool(
@@ -61,13 +61,13 @@ def _yowasp(name: str, folder: Path) -> list[str]:
 
 def run_program(
     name: str, command: Sequence[str], folder: Path, seconds: float | None = None,
-    is_stuck: Callable[[], bool] = lambda: False, variables: Mapping[str, str] = {},
+    is_stuck: Callable[[], bool] = lambda: False,
 ) -> str:  # fmt: skip
     with subprocess.Popen(
-        command, cwd=folder, env={**os.environ, **variables}, stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace",
+        command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT, text=True, errors="replace",
     ) as process:  # fmt: skip
-        _running.add(process)
+        _running[process] = folder
         started, output = time.monotonic(), None
         try:
             while output is None:
@@ -78,7 +78,7 @@ def run_program(
                 if output is None and is_stuck():
                     raise ToolError(f"{name} is going round in circles")
         finally:
-            _running.discard(process)
+            del _running[process]
             process.kill()
     _check_room(name, folder)
     if process.returncode:
@@ -119,10 +119,11 @@ def run_or_reuse(
     reusing(settings, [folder / n for n in inputs], [folder / n for n in outputs], run)
 
 
-def stop_tools() -> None:
-    """Ends the tools that other threads are waiting for."""
-    for process in list(_running):
-        process.kill()
+def stop_tools(folder: Path) -> None:
+    """Ends those in `folder` that other threads are waiting for."""
+    for process, own in _running.copy().items():
+        if own == folder:
+            process.kill()
 
 
 def write_verilog(rtlil: str, path: Path) -> None:

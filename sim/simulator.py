@@ -49,6 +49,25 @@ def _linked(target: Path, folder: Path) -> Any:
     return Path(folder.name, target.name)
 
 
+@contextmanager
+def _environment(**values: str | None) -> Iterator[None]:
+    """Unlike `patch.dict`, it never empties the environment under another thread's tool."""
+
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in values}
+    apply(values)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
 class Simulator:
     """Keeps all its files in `folder`, whose path must have no spaces: make refuses them.
 
@@ -116,8 +135,7 @@ class Simulator:
     @contextmanager
     def _step(self, what: str, log: str) -> Iterator[Path]:
         # cocotb's runner takes its settings from the environment, and acts up under pytest's.
-        with patch.dict(os.environ, PATH=search_path(), MAKEFLAGS=_MAKE_FLAGS):
-            os.environ.pop("PYTEST_CURRENT_TEST", None)
+        with _environment(PATH=search_path(), MAKEFLAGS=_MAKE_FLAGS, PYTEST_CURRENT_TEST=None):
             (self.folder / log).touch()
             try:
                 yield self.folder / log

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gen import bitstream, synthesis, tools
+from gen import bitstream, layout, synthesis, tools
+from gen import build as building
 from gen.boards import load_board
 from gen.build import build, files
-from gen.layout import is_circling
 from gen.toolchains import TOOLCHAINS
 from hw.families import ecp5
 from hw.families.ecp5_pll import Ecp5Pll
@@ -220,10 +220,29 @@ def test_the_bundled_model_builds_within_its_estimates(tmp_path):
 def test_a_router_that_goes_round_in_circles_is_stopped(tmp_path, monkeypatch):
     log, script = tmp_path / "1.log", tmp_path / "router"
     log.write_text("Info: Routing 100 arcs.\nInfo:    1000 |   900   100 |  900  100 |   12|\n")
-    assert not is_circling(log)
+    assert not layout.is_circling(log)
     script.write_text("#!/bin/sh\necho 'Info:    3000 |  2900   100 |' >> 1.log\nexec sleep 600\n")
     script.chmod(0o755)
     monkeypatch.setenv("NEXTPNR_ICE40", str(script))
     monkeypatch.setattr(tools, "POLL_SECONDS", 0.1)
     with pytest.raises(ToolError, match="round in circles"):
-        tools.run_tool("nextpnr-ice40", [], tmp_path, 60, lambda: is_circling(log))
+        tools.run_tool("nextpnr-ice40", [], tmp_path, 60, lambda: layout.is_circling(log))
+
+
+@pytest.mark.slow
+def test_a_design_without_room_is_planned_again_smaller(tmp_path, monkeypatch):
+    fills, make_plan, place = [], building.make_plan, layout._place
+
+    def planned(*arguments, fill, **options):
+        fills.append(fill)
+        return make_plan(*arguments, fill=fill, **options)
+
+    def cramped(*arguments):
+        if len(fills) == 1:
+            raise ToolError("the chip has no room left")
+        place(*arguments)
+
+    monkeypatch.setattr(building, "make_plan", planned)
+    monkeypatch.setattr(layout, "_place", cramped)
+    check_build(tmp_path, build(MODEL, BOARD, 1000, FRAMES, tmp_path))
+    assert len(fills) == 2 and fills[1] < fills[0]

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -142,3 +143,10 @@ def test_odd_names_of_layers_reach_no_source_and_stay_text_in_pages(tmp_path, mo
     assert sources and not [path for path in sources if "<b>bold" in path.read_text()]
     assert f"\n\n    0: {NAMES[0]}\n" in (tmp_path / "core" / "README.md").read_text()  # As code.
     assert not (tmp_path / "pwned").exists()
+
+
+def test_first_runs_of_a_tool_at_once_compile_it_before_either(tmp_path, monkeypatch):
+    monkeypatch.setenv("YOWASP_CACHE_DIR", str(tmp_path / "new"))
+    with ThreadPoolExecutor(2) as pool:
+        said = [*pool.map(lambda _: run_tool("ecppack", ["--version"], tmp_path), range(2))]
+    assert said[0] == said[1] and "Trellis" in said[0] and "Preparing" not in said[0]

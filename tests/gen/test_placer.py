@@ -12,8 +12,8 @@ from amaranth.back.rtlil import convert
 
 from gen import layout
 from gen.boards import load_board
-from gen.placer.__main__ import place
 from gen.placer.packed import FLIP_FLOP, HARD, LUT, Packed
+from gen.placer.program import place
 from gen.placer.sites import TILE_SLOTS, sites_of
 from gen.placer.slots import settle
 from gen.synthesis import synthesise

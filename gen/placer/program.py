@@ -1,4 +1,4 @@
-"""`python -m gen.placer PACKED PLACED CHIP OSCILLATOR_MHZ SEED`, which `gen.layout` runs."""
+"""The placer's steps in turn, as the program that `gen.layout` runs."""
 
 import gc
 import json
@@ -33,7 +33,3 @@ def main(source: str, target: str, chip: str, oscillator_mhz: str, seed: str) ->
     except ToolError as error:
         sys.exit(str(error))
     Path(target).write_text(json.dumps(design))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
