@@ -28,6 +28,8 @@ Rate = float | Literal["max"] | None
 
 # Wires grow faster than logic, so `max` leaves more of a chip free if it is larger than this.
 FULLEST_CHIP_LUTS, EMPTYING = 24_288, 0.33
+# A stage's wires grow crowded with its size, until the router all but stalls.
+MOST_STAGE_LUTS_FOR_MAX = 15_000
 # Flip-flops may fill this much more of a chip than LUTs: they take fewer wires.
 FLIP_FLOP_LEEWAY = 0.04
 # Without a rate, a design may spend this much on speed, which keeps its build to minutes.
@@ -79,6 +81,7 @@ def make_plan(
     if fps == "max":
         share = min(1, (FULLEST_CHIP_LUTS / board.chip.luts) ** EMPTYING)
         budget = replace(budget, lut=share * budget.lut, ff=share * budget.ff)
+        search.most_stage_luts = MOST_STAGE_LUTS_FOR_MAX
         best = search.fastest(smallest, budget)
         return (
             search.cheapest(int(best.cycles * SDRAM_SLACK), budget) or best
@@ -109,6 +112,7 @@ class _Search:
     def __init__(self, graph: Graph, board: Board, blocks: Sequence[Block | Span]):
         self._graph, self._board, self._blocks = graph, board, blocks
         self._family = toolchain_of(board).family
+        self.most_stage_luts = math.inf
         # One lane, one value a cycle, and every pause a stage can make.
         self.slowest = 8 * max(
             b.layer.sweep.operations * (1 if b.layer.sweep.filters else x.channels)
@@ -129,7 +133,8 @@ class _Search:
                 choices.append(fast)
                 cycles -= max((loop.holding_cycles for loop in fast), default=0)
             else:
-                choices.append(stages_within(block, cycles, self._family))
+                stages = stages_within(block, cycles, self._family)
+                choices.append([s for s in stages if s.cost.lut <= self.most_stage_luts])
             if isinstance(block, Chain):
                 choices[:-1] = [[*map(_cramped, own)] for own in choices[:-1]]
         return choices[::-1]
