@@ -28,7 +28,7 @@ SUMMARY_FILE, PAGE_FILE = "summary.txt", "report.html"
 NETLIST_FRAMES = 4
 ATTEMPTS = 3
 SEEDS_FOR_MAX = 2
-MOST_LUTS_FOR_SEEDS = 30_000  # Beyond it, one place and route is slow enough.
+MOST_LUTS_FOR_SEEDS = 40_000  # Beyond it, one place and route is slow enough.
 
 log = logging.getLogger(__name__)
 
