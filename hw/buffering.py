@@ -19,13 +19,14 @@ SPARE_PIXELS = 2
 class Branch:
     """A reader of a stream, with its `slots`, behind a width converter that takes `pace` a pixel.
 
-    `before` and `after` are the pixels that FIFOs on each side of the converter must hold.
+    `before` and `after` are the pixels that FIFOs on each side of the converter must hold. A
+    `rushed` reader needs each pixel sooner than the converter could make it.
     """
 
-    def __init__(self, sink: int, slots: Slots, pace: int, period: int):
+    def __init__(self, sink: int, slots: Slots, pace: int, period: int, rushed: bool = False):
         self.sink, self.pace, self.before, self.after = sink, max(slots.pace, pace), 0, 0
-        if (self.pace + slots.idle).sum() > period + TOLERANCE:
-            # The converter has no time to stand still while the reader writes its padding.
+        if rushed or (self.pace + slots.idle).sum() > period + TOLERANCE:
+            # The converter has no time to stand still while the reader does something else.
             last = evenly(len(slots.last), period)
             last += (slots.last - FIFO_LATENCY - last).min()
             first = last - SPARE_PIXELS * period / len(last)

@@ -14,6 +14,7 @@ from hw.branches import Fork
 from hw.buffering import Branch, size_fifos
 from hw.component import Component
 from hw.cost import Cost
+from hw.elementwise import ElementwiseSpec
 from hw.fifo import FIFO_LATENCY, Fifo, fifo_cost
 from hw.loop.carousel import Carousel, CarouselSpec
 from hw.loop.loop import Loop, LoopSpec
@@ -124,7 +125,10 @@ class CoreSpec:
         tables = [stage.timetable(period) for stage in self.stages]
         frames, scores = evenly(edges[0].pixels, period), evenly(edges[-1].pixels, period)
         inlets = [*(table.inlets for table in tables), [Slots(scores - period, scores, 1)]]
-        branches = [Branch(e.sink, inlets[e.sink - 1][e.inlet], e.pace, period) for e in edges]
+        branches = [
+            Branch(e.sink, inlets[e.sink - 1][e.inlet], e.pace, period, self._is_rushed(e))
+            for e in edges
+        ]
         sources = [Slots(frames, frames + np.inf, self.inlet.words), *(t.outlet for t in tables)]
         readers: list[list[Branch]] = [[] for _ in sources]
         for edge, branch in zip(edges, branches, strict=True):
@@ -134,6 +138,14 @@ class CoreSpec:
             replace(e, before=_words(b.before, e.given), after=_words(b.after, e.taken))
             for e, b in zip(edges, branches, strict=True)
         ]
+
+    def _is_rushed(self, edge: Edge) -> bool:
+        """Converters into a join that takes turns work in turn too, unless they can run ahead."""
+        sink = self.stages[edge.sink - 1] if edge.sink <= len(self.stages) else None
+        if not (isinstance(sink, ElementwiseSpec) and sink.takes_turns):
+            return False
+        turns = sum(e.pace * e.pixels for e in self._bare_edges if e.sink == edge.sink)
+        return turns > self.cycles and edge.pace > edge.taken.words
 
     def readers(self, source: int) -> list[Edge]:
         return [edge for edge in self.edges if edge.source == source]

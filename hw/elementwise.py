@@ -26,6 +26,10 @@ class ElementwiseSpec(StageSpec):
         return self.join.ports(self.folding.taps) if self.join else super().inlets
 
     @property
+    def takes_turns(self) -> bool:
+        return bool(self.join and self.join.in_turn(self.folding.taps))
+
+    @property
     def cycles(self) -> int:
         return self.sweeps[0].height * self.sweeps[0].width * self.output.words
 
@@ -49,8 +53,7 @@ class ElementwiseSpec(StageSpec):
         ends, word = evenly(self.output_pixels, period), period / self.cycles
         inlets, after = [], self.output.words
         for port in self.inlets:
-            in_turn = self.join and self.join.in_turn(self.folding.taps)
-            after = after - port.words if in_turn else 0
+            after = after - port.words if self.takes_turns else 0
             inlets.append(Slots(ends - after * word, ends - after * word, port.words * word))
         return Timetable(inlets, self._outlet_slots(period))
 

@@ -191,14 +191,18 @@ def load_model(path: Path) -> Model:
     document = validate(_Document, lower_keywords(raw, {"op", "mode", "function"}), path)
     arrays = _read_arrays(path, document.weights)
     try:
-        nodes = []
+        nodes, names = [], {"", *(layer.name for layer in document.layers)}
+        owners = {key.rpartition(".")[0] for key in arrays} - names
         for layer in document.layers:
             own = {
                 key.rpartition(".")[2]: array
                 for key, array in arrays.items()
                 if key.rpartition(".")[0] == layer.name
             }
-            op = validate(_Operator, (layer.model_extra or {}) | own, f"layer {layer.name!r}")
+            where = f"layer {layer.name!r}"
+            if owners and not own:  # Probably it was renamed in this file alone.
+                where += f", which has no arrays in the weights file (unlike {min(owners)!r})"
+            op = validate(_Operator, (layer.model_extra or {}) | own, where)
             nodes.append(Node(layer.name, op.root, layer.inputs))
         source = document.input
         if source.low >= source.high:

@@ -26,7 +26,8 @@ CASES = [
 ]
 
 
-def check_seed(seed):
+def simulate_seed(seed):
+    """Returns the plan and its cycles a frame, once every value has proved equal."""
     (draw, name, planned), rng = CASES[seed % len(CASES)], np.random.default_rng(seed)
     graph, board = draw(rng, layers=int(rng.integers(1, 4))), load_board(name)
     if planned and fits(graph, board):
@@ -34,7 +35,11 @@ def check_seed(seed):
     else:
         blocks, family = lower(graph), toolchain_of(board).family
         plan = Plan(graph, board, blocks, [graphs.random_stage(rng, b, family) for b in blocks])
-    cycles = verify(plan, graphs.frames_for(rng, graph.input, 5)).cycles_per_frame
+    return plan, verify(plan, graphs.frames_for(rng, graph.input, 5)).cycles_per_frame
+
+
+def check_seed(seed):
+    plan, cycles = simulate_seed(seed)
     # A snug ring is planned with the longest waits that it can have.
     bounded = cycles < plan.cycles and any(stage.folding.snug for stage in plan.stages)
     assert cycles == plan.cycles or bounded, f"{cycles} cycles, where {plan.cycles} were planned"

@@ -9,6 +9,7 @@ from gen.plan import Plan
 from gen.planner import make_plan
 from gen.toolchains import toolchain_of
 from gen.verify import verify
+from hw.global_pool import ADMISSION
 from hw.pe import adder
 from sw import zoo
 from sw.errors import VerificationError
@@ -84,6 +85,11 @@ def test_a_simulator_is_reused_for_the_same_design_and_for_no_other(tmp_path, mo
 )
 def test_a_ring_that_fills_its_memory_keeps_the_planned_rate(seed):
     soak.check_seed(seed)
+
+
+def test_converters_into_a_concatenation_do_not_wait_for_their_turns():
+    plan, cycles = soak.simulate_seed(299)
+    assert cycles <= plan.cycles + ADMISSION  # A global pool pauses its converter once a frame.
 
 
 @pytest.mark.slow

@@ -138,7 +138,7 @@ def test_class_names_stay_text(tmp_path):
         ("inputs: [pool]", "inputs: [poool]", "an earlier layer, not 'poool'"),
         ("inputs: [pool]", "inputs: [pool, pool]", "one earlier layer"),
         ("inputs: [pool]", "inputs: [first_norm]", "nothing uses the layer 'pool'"),
-        ("name: first\n", "name: other\n", "weights: Field required"),
+        ("name: first\n", "name: other\n", "no arrays in the weights file .unlike .first."),
         ("classes: []", "classes: [a]", "1 class names for 3 outputs"),
         ("file: m.safetensors", "file: ../m.safetensors", "weights.file"),
         ("file: m.safetensors", "file: gone", "needs its weights file"),
