@@ -89,12 +89,11 @@ def noise_pictures(folder: Path, count: int = 42) -> Path:
     return folder
 
 
-def busy_share(report: dict) -> float:
-    """Of all the cycles of the lanes that have weights."""
+def count_lanes(report: dict) -> int:
+    """Those that have weights."""
     names = tuple(f"{layer['name']} + " for layer in report["layers"])
     weighted = [stage for stage in report["stages"] if f"{stage['name']} + ".startswith(names)]
-    lanes = sum(s["filters"] * s["pixels"] * _taps(s, report) for s in weighted)
-    return report["ops_per_frame"] / (lanes * report["cycles_per_frame"])
+    return sum(s["filters"] * s["pixels"] * _taps(s, report) for s in weighted)
 
 
 def _taps(stage: dict, report: dict) -> int:
@@ -122,7 +121,9 @@ def measure(folder: Path, board: str, steps: tuple[str, ...]) -> dict[str, Any]:
         seconds, report = timed(f"{step} --fps max --model", folder, "--board", board, *out)
         row[f"{step}, s"] = seconds
     limited = report["cycles_per_frame"] < 1.2 * model.graph.input.pixels
-    row |= {"frames/s": report["fps"], "busy": math.nan if limited else busy_share(report)}
+    lanes = count_lanes(report)
+    busy = math.nan if limited else report["ops_per_frame"] / (lanes * report["cycles_per_frame"])
+    row |= {"frames/s": report["fps"], "lanes": lanes, "busy": busy}
     row["cycles / plan"] = report["cycles_per_frame"] / report["estimated_cycles_per_frame"]
     if used := report.get("resources"):
         row |= {"MHz": report["clock_mhz"], "LUTs": used["lut"]}
@@ -147,7 +148,10 @@ def main(
             figures = {"failed": str(error)[-60:]}
         rows.append({"network": name, "board": board, **figures})
         typer.echo(rows[-1], err=True)
-    print(tabulate(rows, "keys", "github", floatfmt=",.2f", intfmt=","))
+    print(tabulate(rows, "keys", "github", floatfmt=",.3f", intfmt=","))
+    if shares := [(row["busy"], row["lanes"]) for row in rows if row.get("busy", 0) > 0]:
+        busy, lanes = np.transpose(shares)
+        print(f"\nBusy, weighted by lanes: {np.average(busy, weights=lanes):.1%}")
 
 
 if __name__ == "__main__":
