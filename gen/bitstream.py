@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -116,7 +116,8 @@ def make_bitstream(
                 checked = check_netlist(model, plan, sources, pll.mhz, netlist_frames)
             wait(attempts.values())
         except BaseException:
-            jobs = [job for job in (synthesis, *attempts.values()) if not job.cancel()]
+            jobs: list[Future] = [synthesis, *attempts.values()]
+            jobs = [job for job in jobs if not job.cancel()]
             while wait(jobs, STOPPING_SECONDS).not_done:  # A job may be between two tools.
                 stop_tools(folder)
             raise
