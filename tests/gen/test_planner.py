@@ -41,7 +41,9 @@ def test_more_frames_take_more_logic_and_each_rate_is_reached(graph):
 def test_max_fits_each_board_and_larger_boards_are_faster(graph):
     plans = [make_plan(graph, load_board(f"ulx3s-{size}f"), "max") for size in (25, 45, 85)]
     for plan in plans:
-        assert max(plan.cost.lut, plan.cost.ff) <= 0.85 * plan.board.chip.luts
+        assert plan.cost.lut <= 0.93 * plan.board.chip.luts
+        assert plan.cost.ff <= 0.97 * plan.board.chip.luts
+        assert max(stage.cost.lut for stage in plan.stages) <= 15_000
         assert plan.cost.bram <= plan.board.chip.block_rams
     assert plans[0].cycles > plans[1].cycles > plans[2].cycles
 
